@@ -1,0 +1,269 @@
+"""The index simplifier: integer algebra that knows the range of each index."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from tc_onnx.lang.dtypes import BOOL, INDEX
+from tc_onnx.lang.ir import Call, Const, Expr, Read, Var, call, const, index
+from tc_onnx.lang.linear import Linear
+
+Bounds = tuple[float, float]  # inclusive; whole numbers or infinities
+
+_ARITHMETIC = {"add", "sub", "neg", "mul", "div", "mod", "min", "max"}
+_ORDERINGS = {"lt": (-1, -1), "le": (-1, 0), "gt": (1, -1), "ge": (1, 0)}
+
+
+class Range(NamedTuple):
+    start: Expr
+    stop: Expr
+
+
+class Simplifier:
+    """Simplifies and bounds expressions, given each index's range. Other variables are sizes, so at least 0.
+
+    With `i` in 0:4 and `j` in 0:8, `(8 * i + j) / 8` is `i`, and `8 * (n / 8) + n % 8` is `n`.
+    """
+
+    def __init__(self, ranges: Mapping[Var, Range] | None = None) -> None:
+        self.ranges = dict(ranges or {})
+        self._simplified: dict[Expr, Expr] = {}
+        self._linear: dict[Expr, Linear] = {}
+        self._atom_bounds: dict[Expr, Bounds] = {}
+
+    @classmethod
+    def over(cls, extents: Mapping[Var, Expr]) -> Simplifier:
+        return cls({variable: Range(index(0), extent) for variable, extent in extents.items()})
+
+    def __call__(self, expr: Expr) -> Expr:
+        if expr not in self._simplified:
+            self._simplified[expr] = self._simplify(expr)
+        return self._simplified[expr]
+
+    def linear(self, expr: Expr) -> Linear:
+        if expr not in self._linear:
+            self._linear[expr] = self._linearise(expr)
+        return self._linear[expr]
+
+    def bounds(self, expr: Expr) -> Bounds:
+        return self._bounds(self.linear(expr))
+
+    def within(self, subscript: Expr, extent: Expr) -> bool:
+        """Whether `0 <= subscript < extent` is certain."""
+        return self.bounds(subscript)[0] >= 0 and self.bounds(subscript - extent)[1] < 0
+
+    def assuming(self, condition: Expr, holds: bool) -> Simplifier:
+        """A simplifier for one arm of a choice, with the ranges that the condition narrows."""
+        match condition:
+            case Call("and" | "or" as op, (left, right)) if holds == (op == "and"):
+                return self.assuming(left, holds).assuming(right, holds)
+            case Call(op, (left, _)) if op in _ORDERINGS and left.dtype == INDEX:
+                slack = self.slack(condition) if holds else self.slack(condition) * -1 - 1
+                match list(slack.terms.items()):
+                    case [(Var() as variable, k)] if variable in self.ranges:
+                        start, stop = self.ranges[variable]
+                        if k > 0:
+                            start = self(call("max", start, -(slack.constant // k)))
+                        else:
+                            stop = self(call("min", stop, slack.constant // -k + 1))
+                        return Simplifier(self.ranges | {variable: Range(start, stop)})
+        return self
+
+    def slack(self, ordering: Call) -> Linear:
+        """A sum that is at least 0 exactly where the comparison holds."""
+        sign, shift = _ORDERINGS[ordering.op]
+        return self.linear(ordering.args[0] - ordering.args[1]) * sign + shift
+
+    def _simplify(self, expr: Expr) -> Expr:
+        if expr.dtype == INDEX and (isinstance(expr, Var) or is_call(expr, *_ARITHMETIC)):
+            return self.linear(expr).expr()
+        expr = expr.with_operands([self(operand) for operand in expr.operands])
+        match expr:
+            case Call("select", (Const(holds), chosen, otherwise)):
+                return chosen if holds else otherwise
+            case Call("and" | "or", (Const() as known, other) | (other, Const() as known)):
+                return other if known.value == (expr.op == "and") else known
+            case Call("not", (Const(holds),)):
+                return const(not holds, BOOL)
+            case Call("checked", (subscript, extent)) if self.within(subscript, extent):
+                return subscript
+            case Call("eq" | "ne", (left, right)) if left.dtype == INDEX:
+                low, high = self.bounds(left - right)
+                if low == high or low > 0 or high < 0:
+                    return const((low == 0) == (expr.op == "eq"), BOOL)
+            case Call(op, (left, _)) if op in _ORDERINGS and left.dtype == INDEX:
+                low, high = self._bounds(self.slack(expr))
+                if low >= 0 or high < 0:
+                    return const(low >= 0, BOOL)
+        return expr
+
+    def _linearise(self, expr: Expr) -> Linear:
+        match expr:
+            case Const(value):
+                return Linear({}, value)
+            case Var():
+                low, high = self._bounds_of_atom(expr)
+                return Linear({}, int(low)) if low == high else Linear({expr: 1})
+            case Call(op, args) if op in _ARITHMETIC:
+                return self._arithmetic(op, *map(self.linear, args))
+        simplified = self(expr)
+        return Linear({expr: 1}) if simplified is expr else self.linear(simplified)
+
+    def _arithmetic(self, op: str, left: Linear, right: Linear | None = None) -> Linear:
+        if right is None:
+            return left * -1
+        if op in ("add", "sub"):
+            return self._recombine(left + right if op == "add" else left - right)
+        if op == "mul" and not (left.terms and right.terms):
+            return right * left.constant if right.terms else left * right.constant
+        if op == "mul" and left.count(_is_data) + right.count(_is_data) == 0:
+            return self._distribute(left, right)
+        if op in ("div", "mod") and not right.terms and right.constant > 0 and not self._may_wrap(left):
+            return self._divide(left, right.constant)[op == "mod"]
+        if op in ("min", "max"):
+            low, high = self._bounds(left - right)
+            if low >= 0 or high <= 0:
+                return left if (high <= 0) == (op == "min") else right
+        return _atom(op, left, right)
+
+    def _distribute(self, left: Linear, right: Linear) -> Linear:
+        """Multiplies out, so that a stride of `N` does not hide the steps of an index."""
+        total = left * right.constant + Linear(right.terms) * left.constant
+        for a, j in left.terms.items():
+            total += Linear({a * b: j * k for b, k in right.terms.items()})
+        return total
+
+    def _divide(self, dividend: Linear, divisor: int) -> tuple[Linear, Linear]:
+        """Quotient and remainder, rounding down."""
+        multiple, rest = dividend.split(divisor)
+        low, high = self._bounds(rest)
+        if math.isfinite(high - low) and (periods := int(low // divisor)) == high // divisor:
+            return multiple + periods, rest - periods * divisor
+        # Digits below a factor of the divisor cannot carry into the quotient.
+        for factor in sorted({math.gcd(k, divisor) for k in rest.terms.values()} - {1}, reverse=True):
+            upper, lower = rest.split(factor)
+            low, high = self._bounds(lower)
+            if low >= 0 and high < factor:
+                quotient, remainder = self._divide(upper, divisor // factor)
+                return multiple + quotient, remainder * factor + lower
+        by = Linear({}, divisor)
+        quotient, remainder = _atom("div", rest, by), _atom("mod", rest, by)
+        match rest.expr():
+            case Call("div", (inner, Const(first))) if first > 0 and not inner.reads_memory:
+                quotient = self._divide(self.linear(inner), first * divisor)[0]
+            case Call("mod", (inner, Const(first))) if first > 0 and first % divisor == 0:
+                remainder = self.linear(inner % divisor)
+        return multiple + quotient, remainder
+
+    def _recombine(self, total: Linear) -> Linear:
+        """Cancels a remainder against its quotient: `c * (x / c) + x % c` is `x`."""
+        for atom in total.terms:
+            match atom:
+                case Call("mod", (inner, Const(divisor))) if divisor > 0 and total.count(is_division) > 1:
+                    merged = total.replace(atom, self.linear(inner) - self.linear(inner // divisor) * divisor)
+                    if merged.count(is_division) < total.count(is_division):
+                        return self._recombine(merged)
+        return total
+
+    def _may_wrap(self, total: Linear) -> bool:
+        """Index arithmetic never overflows, but arithmetic on a tensor's values may."""
+        return total.count(_is_data) > 0 and self._bounds(total) == (-math.inf, math.inf)
+
+    def _bounds(self, total: Linear) -> Bounds:
+        low, high = -self._highest(total * -1), self._highest(total)
+        overflows = low < INDEX.limits[0] or high > INDEX.limits[1]
+        return (-math.inf, math.inf) if overflows and total.count(_is_data) else (low, high)
+
+    def _highest(self, total: Linear) -> float:
+        highest = total.constant + sum(k * self._bounds_of_atom(a)[k > 0] for a, k in total.terms.items())
+        # Sizes can cancel: with `i` in 0:N, `i - N` is at most -1 although neither term has a bound.
+        for atom, k in total.terms.items():
+            if isinstance(atom, Var) and atom in self.ranges and self.ranges[atom].stop.variables:
+                start, stop = self.ranges[atom]
+                end = self.linear(_if_not_empty(stop)) - 1 if k > 0 else self.linear(start)
+                return min(highest, self._highest(total.replace(atom, end)))
+            if is_call(atom, "min" if k > 0 else "max") and not atom.reads_memory:
+                return min(highest, *(self._highest(total.replace(atom, self.linear(x))) for x in atom.operands))
+        return highest
+
+    def _bounds_of_atom(self, atom: Expr) -> Bounds:
+        if atom not in self._atom_bounds:
+            self._atom_bounds[atom] = self._bound_atom(atom)
+        return self._atom_bounds[atom]
+
+    def _bound_atom(self, atom: Expr) -> Bounds:
+        match atom:
+            case Var() if atom in self.ranges:
+                return self.bounds(self.ranges[atom].start)[0], self.bounds(self.ranges[atom].stop)[1] - 1
+            case Var() if not atom.reads_memory:
+                return 0, math.inf
+            case Call("checked", (_, extent)):
+                return 0, self.bounds(extent)[1] - 1
+            case Call("cast", (narrow,)) if not narrow.dtype.is_float and narrow.dtype.bits < INDEX.bits:
+                return narrow.dtype.limits
+            case Call("select", (_, chosen, otherwise)):
+                ends = (*self.bounds(chosen), *self.bounds(otherwise))
+                return min(ends), max(ends)
+            case Call(op, (left, right)) if op in _ARITHMETIC:
+                (a, b), (c, d) = self.bounds(left), self.bounds(right)
+                if op in ("min", "max"):
+                    return (min(a, c), min(b, d)) if op == "min" else (max(a, c), max(b, d))
+                if op == "div" and c == d > 0:
+                    return (a // c if math.isfinite(a) else a), (b // c if math.isfinite(b) else b)
+                if op == "mod" and c >= 0:
+                    return 0, d - 1
+                if a >= 0 and c >= 0 and not atom.reads_memory:
+                    return (a * c, b * d if b and d else 0) if op == "mul" else (0, b)
+        return INDEX.limits if atom.reads_memory else (-math.inf, math.inf)
+
+
+def is_call(expr: Expr, *ops: str) -> bool:
+    return isinstance(expr, Call) and expr.op in ops
+
+
+def is_division(expr: Expr) -> bool:
+    return is_call(expr, "div", "mod") and expr.dtype == INDEX
+
+
+def ravel(subscripts: Sequence[Expr], shape: Sequence[Expr]) -> Expr:
+    """The row-major position of an element."""
+    position = index(0)
+    for subscript, extent in zip(subscripts, shape, strict=True):
+        position = position * extent + subscript
+    return position
+
+
+def unravel(position: Expr, shape: Sequence[Expr]) -> list[Expr]:
+    """The subscripts of the element at a row-major position."""
+    subscripts = []
+    for extent in reversed(shape[1:]):
+        subscripts.append(position % extent)
+        position = position // extent
+    return [position, *reversed(subscripts)] if shape else []
+
+
+def address(read: Read) -> Expr:
+    return ravel(read.subscripts, read.tensor.shape)
+
+
+def product(extents: Sequence[Expr]) -> Expr:
+    return Simplifier()(math.prod(extents, start=index(1)))
+
+
+def ceil_div(extent: Expr, divisor: int) -> Expr:
+    return Simplifier()((extent + (divisor - 1)) // divisor)
+
+
+def _atom(op: str, left: Linear, right: Linear) -> Linear:
+    return Linear({call(op, left.expr(), right.expr()): 1})
+
+
+def _is_data(atom: Expr) -> bool:
+    return atom.reads_memory
+
+
+def _if_not_empty(stop: Expr) -> Expr:
+    """The end of a range that is known to hold a value, for which `max(n, 0)` is `n`."""
+    return stop.operands[0] if is_call(stop, "max") and stop.operands[1] is index(0) else stop

@@ -1,0 +1,68 @@
+"""Element types and their promotion."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class DType:
+    name: str
+    kind: str  # NumPy's letter: b, u, i or f
+    bits: int
+    lanes: int = 1  # above 1 only in the loop IR
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        return np.dtype(f"{self.kind}{self.itemsize}")
+
+    @property
+    def itemsize(self) -> int:
+        return max(1, self.bits // 8)
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "f"
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The lowest and the highest value."""
+        if self.is_float:
+            return -np.inf, np.inf
+        if self.kind == "i":
+            return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
+        return 0, (1 << self.bits) - 1
+
+    def with_lanes(self, lanes: int) -> DType:
+        return replace(self, lanes=lanes)
+
+    def __repr__(self) -> str:
+        return self.name if self.lanes == 1 else f"{self.name}x{self.lanes}"
+
+
+BOOL = DType("bool", "b", 1)
+INT32 = DType("int32", "i", 32)
+INT64 = DType("int64", "i", 64)
+FLOAT = DType("float", "f", 32)
+DOUBLE = DType("double", "f", 64)
+INDEX = INT64
+
+_INTEGERS = [DType(f"{name}{bits}", name[0], bits) for name in ("int", "uint") for bits in (8, 16, 32, 64)]
+BY_NAME = {dtype.name: dtype for dtype in (BOOL, *_INTEGERS, FLOAT, DOUBLE)} | {
+    "float32": FLOAT,
+    "float64": DOUBLE,
+}
+BY_NUMPY = {dtype.numpy: dtype for dtype in BY_NAME.values()}
+
+
+def promote(a: DType, b: DType) -> DType:
+    """The type in which two values meet: floats win over integers, signed over unsigned, wide over narrow."""
+    if a == b:
+        return a
+    if a.is_float != b.is_float:
+        return a if a.is_float else b
+    wider = a if a.bits >= b.bits else b
+    return BY_NAME[f"int{wider.bits}"] if "i" in (a.kind, b.kind) else wider

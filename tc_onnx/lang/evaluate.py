@@ -1,0 +1,147 @@
+"""The reference meaning of a comprehension, in NumPy. It shares no code with the kernels.
+
+Each float operation is done in float64 and rounded to its type. Sums and products round only at the end.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tc_onnx.errors import InputError, RunError
+from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, Var, identity, number
+from tc_onnx.lang.printer import format_expression
+from tc_onnx.lang.transform import bind_sizes
+
+Array = NDArray[Any]
+
+_NUMPY_NAMES = {
+    "add": "add", "sub": "subtract", "mul": "multiply", "neg": "negative", "min": "minimum", "max": "maximum",
+    "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal",
+    "and": "logical_and", "or": "logical_or", "not": "logical_not", "trunc_mod": "fmod",
+    "bit_and": "bitwise_and", "bit_or": "bitwise_or", "bit_xor": "bitwise_xor", "bit_not": "invert",
+    "shift_left": "left_shift", "shift_right": "right_shift",
+}  # fmt: skip
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "cast": lambda x: x,
+    "checked": lambda subscript, _: subscript,
+    "div": lambda a, b: a / b if a.dtype.kind == "f" else a // b,
+    "trunc_div": lambda a, b: np.trunc(a / b) if a.dtype.kind == "f" else a // b + (np.fmod(a, b) != a % b),
+    "round": lambda x: np.copysign(np.trunc(x) + np.trunc(2 * np.modf(x)[0]), x),
+    "fma": lambda a, b, c: a * b + c,
+    "erf": np.vectorize(math.erf, otypes=[float]),
+    "erfc": np.vectorize(math.erfc, otypes=[float]),
+}
+
+
+def evaluate(comprehension: Comprehension, arrays: Sequence[Array]) -> list[Array]:
+    """The outputs for the given inputs."""
+    comprehension = bind_sizes(comprehension, sizes_of(comprehension, arrays))
+    tensors = {tensor.name: np.asarray(array) for tensor, array in zip(comprehension.inputs, arrays, strict=True)}
+    with np.errstate(all="ignore"):
+        for statement in comprehension.statements:
+            tensors[statement.target.name] = _run(statement, tensors)
+    return [tensors[tensor.name] for tensor in comprehension.outputs]
+
+
+def sizes_of(comprehension: Comprehension, arrays: Sequence[Array]) -> dict[str, int]:
+    """The value of each size variable, after checking that the arrays fit the inputs."""
+    if len(arrays) != len(comprehension.inputs):
+        raise InputError(f"'{comprehension.name}' takes {len(comprehension.inputs)} inputs, not {len(arrays)}")
+    sizes: dict[str, int] = {}
+    for tensor, array in zip(comprehension.inputs, arrays, strict=True):
+        if array.dtype != tensor.dtype.numpy or array.ndim != len(tensor.shape):
+            wanted = f"{tensor.dtype.numpy} of rank {len(tensor.shape)}"
+            raise InputError(f"'{tensor.name}' must be {wanted}, not {array.dtype} of rank {array.ndim}")
+        for axis, (extent, size) in enumerate(zip(tensor.shape, array.shape, strict=True)):
+            expected = sizes.setdefault(extent.name, size) if isinstance(extent, Var) else number(extent)
+            if size != expected:
+                raise InputError(f"dimension {axis} of '{tensor.name}' is {size}, but must be {expected}")
+    return sizes
+
+
+def _run(statement: Statement, tensors: Mapping[str, Array]) -> Array:
+    target, reduction = statement.target, statement.reduction
+    domain = tuple(map(number, statement.extents.values()))
+    if 0 in domain:
+        return np.full(target.sizes, identity(reduction or "add", target.dtype).value, target.dtype.numpy)
+    grid = _Grid(tensors, dict(zip(statement.extents, np.indices(domain, sparse=True), strict=True)), np.True_)
+    match statement.value:
+        case _ if reduction is None:
+            result = grid.value(statement.value)
+        case Call("mul", factors) if reduction == "add" and target.dtype.is_float:
+            result = _sum_of_products([grid.value(factor) for factor in factors], domain, len(target.shape))
+        case _:
+            values = np.broadcast_to(_widened(grid.value(statement.value)), domain)
+            axes = tuple(range(len(target.shape), len(domain)))
+            result = getattr(np, _NUMPY_NAMES[reduction]).reduce(values, axes, values.dtype)
+    return np.array(np.broadcast_to(result, target.sizes), target.dtype.numpy, order="C")
+
+
+def _sum_of_products(factors: Sequence[Array], domain: tuple[int, ...], rank: int) -> Array:
+    """A contraction by `einsum`, which never holds the whole domain in memory."""
+    operands: list[Any] = []
+    used: set[int] = set()
+    for factor in factors:
+        axes = [axis for axis, size in enumerate(factor.shape) if size > 1]
+        operands += [_widened(factor).squeeze(), axes]
+        used.update(axes)
+    total = np.einsum(*operands, [axis for axis in range(rank) if axis in used], optimize=True)
+    repeats = math.prod(size for axis, size in enumerate(domain) if axis >= rank and axis not in used)
+    return np.reshape(total * repeats, [domain[axis] if axis in used else 1 for axis in range(rank)])
+
+
+def _widened(array: Array) -> Array:
+    return array.astype(np.float64) if array.dtype.kind == "f" else array
+
+
+class _Grid:
+    """Evaluates expressions at all points of a domain. Only the `active` points can be at fault."""
+
+    def __init__(self, tensors: Mapping[str, Array], indices: Mapping[Var, Array], active: Any) -> None:
+        self.tensors, self.indices, self.active = tensors, indices, active
+        self.values: dict[Expr, Array] = {}
+
+    def value(self, expr: Expr) -> Array:
+        if expr not in self.values:
+            self.values[expr] = np.asarray(self._compute(expr)).astype(expr.dtype.numpy, copy=False)
+        return self.values[expr]
+
+    def _compute(self, expr: Expr) -> Any:
+        match expr:
+            case Const(value):
+                return np.array(value, expr.dtype.numpy)
+            case Var():
+                return self.indices[expr]
+            case Read():
+                return self._read(expr)
+            case Call("select", (condition, chosen, otherwise)):
+                holds = self.value(condition)
+                return np.where(holds, self._where(holds).value(chosen), self._where(~holds).value(otherwise))
+        assert isinstance(expr, Call)
+        args = [_widened(self.value(arg)) for arg in expr.args]
+        if expr.op == "checked":
+            self._require((args[0] >= 0) & (args[0] < args[1]), "an index is out of range in", expr)
+        if expr.op in ("div", "mod", "trunc_div", "trunc_mod") and not expr.dtype.is_float:
+            self._require(args[1] != 0, "an integer is divided by zero in", expr)
+        return (_FUNCTIONS.get(expr.op) or getattr(np, _NUMPY_NAMES.get(expr.op, expr.op)))(*args)
+
+    def _read(self, read: Read) -> Any:
+        array = self.tensors[read.tensor.name]
+        subscripts = []
+        for subscript, size in zip(map(self.value, read.subscripts), array.shape, strict=True):
+            self._require((subscript >= 0) & (subscript < size), "an index is out of range in", read)
+            subscripts.append(np.clip(subscript, 0, size - 1))
+        return array[tuple(subscripts)] if array.size else 0
+
+    def _where(self, holds: Array) -> "_Grid":
+        arm = _Grid(self.tensors, self.indices, self.active & holds)
+        arm.values = dict(self.values)
+        return arm
+
+    def _require(self, holds: Array, fault: str, expr: Expr) -> None:
+        if not np.all(holds) and np.any(self.active & ~holds):
+            raise RunError(f"{fault} '{format_expression(expr)}'")

@@ -1,0 +1,229 @@
+"""The IR: typed expressions, statements that each define one tensor, and comprehensions.
+
+Every tensor is written once and every index runs from 0. The parser brings source text into this form.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property, reduce
+from typing import Any, Literal, TypeVar
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from tc_onnx.lang.dtypes import BOOL, INDEX, DType, promote
+from tc_onnx.lang.operators import signature
+
+T = TypeVar("T")
+
+
+class _Interning(type):
+    """Makes equal nodes one object, so that comparing, hashing and sharing them cost nothing."""
+
+    _nodes: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
+
+    def __call__(cls: type[T], *values: Any) -> T:
+        # Floats go by their spelling, which tells 0.0 from -0.0 and finds NaN again.
+        key = (cls, *(repr(value) if isinstance(value, float) else value for value in values))
+        node: T | None = _Interning._nodes.get(key)
+        if node is None:
+            node = _Interning._nodes.setdefault(key, type.__call__(cls, *values))
+        return node
+
+
+@dataclass(frozen=True, eq=False)
+class Node(metaclass=_Interning):
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), tuple(getattr(self, member.name) for member in fields(self))
+
+
+def _operator(name: str, *, reflected: bool = False) -> Callable[[Expr, Expr | float], Expr]:
+    def apply(self: Expr, other: Expr | float) -> Expr:
+        return call(name, other, self) if reflected else call(name, self, other)
+
+    return apply
+
+
+class Expr(Node):
+    dtype: DType
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return ()
+
+    def with_operands(self, operands: Sequence[Expr]) -> Expr:
+        return self
+
+    @cached_property
+    def variables(self) -> frozenset[Var]:
+        return frozenset().union(*(operand.variables for operand in self.operands))
+
+    @cached_property
+    def reads_memory(self) -> bool:
+        return any(operand.reads_memory for operand in self.operands)
+
+    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", reflected=True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", reflected=True)
+    __floordiv__, __mod__ = _operator("div"), _operator("mod")
+    __lt__, __ge__ = _operator("lt"), _operator("ge")
+
+
+@dataclass(frozen=True, eq=False)
+class Const(Expr):
+    value: Any  # a Python bool, int or float that `dtype` holds exactly
+    dtype: DType
+
+
+@dataclass(frozen=True, eq=False)
+class Var(Expr):
+    """An index or a size; in the loop IR, any named value."""
+
+    name: str
+    dtype: DType
+
+    @cached_property
+    def variables(self) -> frozenset[Var]:
+        return frozenset([self])
+
+
+@dataclass(frozen=True, eq=False)
+class Call(Expr):
+    op: str
+    args: tuple[Expr, ...]
+    dtype: DType
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return self.args
+
+    def with_operands(self, operands: Sequence[Expr]) -> Expr:
+        if self.op == "cast":
+            return cast(operands[0], self.dtype)
+        return _negate(operands[0]) if self.op == "neg" else Call(self.op, tuple(operands), self.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor(Node):
+    """A dense row-major array. Its extents are expressions of size variables."""
+
+    name: str
+    dtype: DType
+    shape: tuple[Expr, ...]
+
+    def __call__(self, *subscripts: Expr | int) -> Read:
+        return Read(self, tuple(map(index, subscripts)))
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The shape in numbers, once size variables are bound."""
+        return tuple(map(number, self.shape))
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.sizes) * self.dtype.itemsize
+
+
+@dataclass(frozen=True, eq=False)
+class Read(Expr):
+    tensor: Tensor
+    subscripts: tuple[Expr, ...]
+    reads_memory = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dtype", self.tensor.dtype)
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return self.subscripts
+
+    def with_operands(self, operands: Sequence[Expr]) -> Expr:
+        return Read(self.tensor, tuple(operands))
+
+
+Reduction = Literal["add", "mul", "min", "max"]
+
+
+@dataclass(frozen=True)
+class Statement:
+    """`target(indices) = value`, or with a reduction, `value` folded over the `reduced` indices."""
+
+    target: Tensor
+    indices: tuple[Var, ...]
+    value: Expr
+    reduction: Reduction | None = None
+    reduced: tuple[tuple[Var, Expr], ...] = ()  # each with its extent
+    origins: frozenset[int] = field(default=frozenset(), compare=False)  # source lines, or graph nodes
+
+    @property
+    def extents(self) -> dict[Var, Expr]:
+        return dict([*zip(self.indices, self.target.shape, strict=True), *self.reduced])
+
+
+@dataclass(frozen=True)
+class Comprehension:
+    name: str
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    statements: tuple[Statement, ...]
+
+    @property
+    def size_variables(self) -> tuple[Var, ...]:
+        extents = (extent for tensor in self.inputs for extent in tensor.shape)
+        return tuple(dict.fromkeys(extent for extent in extents if isinstance(extent, Var)))
+
+
+def const(value: float, dtype: DType) -> Const:
+    """`value` converted as C would convert it: floats round, integers wrap."""
+    if dtype == BOOL:
+        return Const(bool(value), dtype)
+    if dtype.is_float:
+        with np.errstate(over="ignore"):
+            return Const(float(dtype.numpy.type(value)), dtype)
+    lowest = int(dtype.limits[0])
+    return Const((int(value) - lowest) % (1 << dtype.bits) + lowest, dtype)
+
+
+def cast(value: Expr, dtype: DType) -> Expr:
+    if value.dtype == dtype:
+        return value
+    if isinstance(value, Const) and (dtype.is_float or math.isfinite(value.value)):
+        return const(value.value, dtype)
+    return Call("cast", (value,), dtype)
+
+
+def index(value: Expr | int) -> Expr:
+    return cast(value, INDEX) if isinstance(value, Expr) else Const(int(value), INDEX)
+
+
+def number(extent: Expr) -> int:
+    if not isinstance(extent, Const):
+        raise ValueError("this extent is not a number until its size variables are bound")
+    return int(extent.value)
+
+
+def call(op: str, *operands: Expr | float) -> Expr:
+    """Applies an operator, promoting its operands. A Python number takes the type of the others."""
+    common = reduce(promote, (operand.dtype for operand in operands if isinstance(operand, Expr)))
+    operand_type, result_type = signature(op, len(operands), common)
+    args = tuple(cast(x, operand_type) if isinstance(x, Expr) else const(x, operand_type) for x in operands)
+    return _negate(args[0]) if op == "neg" else Call(op, args, result_type)
+
+
+def select(condition: Expr, chosen: Expr, otherwise: Expr) -> Expr:
+    """`condition ? chosen : otherwise`. Only the arm that is taken is evaluated."""
+    dtype = promote(chosen.dtype, otherwise.dtype)
+    return Call("select", (condition, cast(chosen, dtype), cast(otherwise, dtype)), dtype)
+
+
+def identity(reduction: Reduction, dtype: DType) -> Const:
+    lowest, highest = dtype.limits
+    return const({"add": 0, "mul": 1, "min": highest, "max": lowest}[reduction], dtype)
+
+
+def _negate(value: Expr) -> Expr:
+    return const(-value.value, value.dtype) if isinstance(value, Const) else Call("neg", (value,), value.dtype)
