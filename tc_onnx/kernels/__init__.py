@@ -1,0 +1,1 @@
+"""Comprehensions and schedules become loops, source and binaries. Nothing here knows of ONNX."""

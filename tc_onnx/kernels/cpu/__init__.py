@@ -1,0 +1,1 @@
+"""The CPU target: schedules, their lowering to vector loops, and C."""

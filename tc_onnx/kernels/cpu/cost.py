@@ -1,0 +1,133 @@
+"""A rough model of a schedule's time. It picks where the search starts, and spares it hopeless candidates."""
+
+import math
+from collections.abc import Iterator
+
+from tc_onnx.kernels.cpu.families import Family, stride
+from tc_onnx.kernels.cpu.lower import axes_that_reuse
+from tc_onnx.kernels.cpu.space import Nest, Schedules, Tiling
+from tc_onnx.kernels.workload import Schedule
+from tc_onnx.lang.ir import Call, Expr, Read, Statement, Var
+from tc_onnx.lang.traverse import walk
+
+# In cycles of a core with two vector multiply-add units and two vector loads per cycle.
+_SECONDS_PER_CYCLE = 1 / 3e9
+_LATENCY = 4
+_OPERATION = 0.5
+_SLOW_OPERATIONS = {"div": 3.5, "sqrt": 5, "exp": 8, "log": 12, "erf": 10, "tanh": 9, "max": 1, "min": 1}
+_LOOP_STEP, _LOOP_ENTRY, _LANE_FOLD = 0.4, 12, 10
+_TILE, _TASK, _DISPATCH = 20, 150, 5000
+_BYTES_PER_CYCLE = (32, 16, 6)  # from L2, L3 and memory
+_EXPOSED = 0.2  # the share of a cache transfer that arithmetic does not hide
+_CODE_SIZE = 1e-5  # for each unrolled operation; it breaks ties in favour of kernels that compile quickly
+_SPARE_THREADS = 0.002  # for each halving of the tasks below 32: a bundle may meet more threads than now
+
+
+class CostModel:
+    def __init__(self, schedules: Schedules, threads: int) -> None:
+        self.schedules, self.threads, self.target = schedules, threads, schedules.target
+        self._cycles: dict[tuple[Expr, Var | None], float] = {}
+
+    def seconds(self, schedule: Schedule) -> float:
+        tiling = self.schedules.tiling(schedule)
+        counts = [max(1, math.ceil(n / size)) for n, size in zip(self.schedules.axis_extents, tiling.tile, strict=True)]
+        tiles = math.prod(counts)
+        cycles, code = tiles * _TILE + tiling.tasks * _TASK + 0.0, 0
+        for nest, extents in zip(tiling.nests, self.schedules.extents, strict=True):
+            box = extents | {v: min(size, extents[v]) for v, size in zip(nest.stage.axes, tiling.tile, strict=True)}
+            cycles += self._arithmetic(nest, extents) + self._traffic(nest, tiling, extents, box, counts)
+            code += nest.rows * nest.vectors * nest.unroll
+        # The thread with the most tasks, each of the most tiles, finishes last.
+        largest_share = math.ceil(tiling.tasks / self.threads) * math.ceil(tiles / tiling.tasks) / tiles
+        even_share = math.ceil(tiles / self.threads) / tiles
+        cycles *= (min(1.0, largest_share) + even_share) / 2
+        cycles += _DISPATCH * (tiling.tasks > 1 and self.threads > 1)
+        return cycles * _SECONDS_PER_CYCLE * (1 + code * _CODE_SIZE + _SPARE_THREADS * max(0, 5 - math.log2(tiling.tasks)))
+
+    def _arithmetic(self, nest: Nest, extents: dict[Var, int]) -> float:
+        root, lane, row = nest.stage.root, nest.roles.lane, nest.roles.row
+        steps = math.prod(extents[v] for v, _ in root.reduced if v is not lane) if root.reduction else 0
+        finish = sum(self._expression(value, lane, root) + 1 for _, value in nest.stage.stores)
+        each = self._expression(root.value, lane, root) + _OPERATION
+        total = 0.0
+        for row_blocks, rows in _blocks(extents[row] if row else 1, nest.rows):
+            for column_blocks, columns in _blocks(extents[lane] if lane else 1, nest.width):
+                vectors = math.ceil(columns / nest.lanes)
+                cells = rows * vectors
+                if nest.roles.family is Family.CONTRACTION:
+                    spilled = max(0, cells + min(vectors, rows) + 1 - self.target.instructions.registers)
+                    spilled += max(0, cells + vectors + 1 - self.target.instructions.registers) * (rows > 1)
+                    step = max(cells / 2, (rows + vectors) / 2, _LATENCY) + (rows + vectors) / 16 + 2 * spilled
+                else:
+                    step = max(cells * each, _LATENCY) + max(0, 2 * cells - self.target.instructions.registers)
+                block = steps * (step + _LOOP_STEP / nest.unroll)
+                if nest.roles.family is not Family.REDUCTION:
+                    block += cells * finish * (1 + 1 / min(cells, _LATENCY)) + (_LOOP_ENTRY if steps else _LOOP_STEP)
+                    block += rows * (columns % nest.lanes)
+                total += row_blocks * column_blocks * block
+            if nest.roles.family is Family.REDUCTION:
+                total += row_blocks * (_LOOP_ENTRY + 2 * _LANE_FOLD + rows * (_LANE_FOLD + nest.vectors + finish))
+        return total * math.prod(extents[v] for v in root.indices if v not in (lane, row))
+
+    def _traffic(self, nest: Nest, tiling: Tiling, extents: dict[Var, int], box: dict[Var, int], counts: list[int]) -> float:
+        """Waiting for memory. `box` has each index's steps within a tile, and `counts` the tiles along each axis."""
+        root, lane, row, contraction = nest.stage.root, nest.roles.lane, nest.roles.row, nest.roles.contraction
+        tiles = math.prod(counts)
+        written = sum(_bytes(element, box) for element, _ in nest.stage.stores)
+        outputs = self.schedules.workload.comprehension.outputs
+        is_reread = any(element.tensor not in outputs for element, _ in nest.stage.stores)
+        cycles = self._transfer(2 * written * tiles, 2 * written) if is_reread else 0.0
+        if contraction is None or lane is None:
+            # Short runs defeat the hardware's prefetcher.
+            runs = math.prod(extents.values()) / max(1, box[lane] if lane else 1)
+            return cycles + (_LOOP_ENTRY * runs if lane and box[lane] < extents[lane] else 0)
+
+        def fetches(operand: Expr) -> int:
+            """How often some tile starts on a part of the operand that the last tile did not use."""
+            reuse = math.prod(counts[axis] for axis in axes_that_reuse(operand, nest, tiling))
+            return max(tiles // reuse, min(tiling.tasks, self.threads))
+
+        left, right = _bytes(contraction.left, box), _bytes(contraction.right, box)
+        panels = math.ceil(box[lane] / nest.width)
+        panel = right / max(1, panels)
+        row_tiles = math.ceil(box[row] / nest.rows) if row else 1
+        cycles += self._transfer(tiles * right * row_tiles, 2 * panel)
+        cycles += self._transfer(tiles * left * panels, left + 2 * panel)
+        cycles += self._transfer(fetches(contraction.left) * left, _bytes(contraction.left, extents))
+        whole = _bytes(contraction.right, extents)
+        if nest.roles.packable:
+            waiting = whole / _BYTES_PER_CYCLE[2] + max(0, fetches(contraction.right) * right - whole) / _BYTES_PER_CYCLE[1]
+            return cycles + waiting * (_EXPOSED if nest.prefetch else 1)
+        if nest.stages_right:
+            copies = max(fetches(contraction.right), tiling.tasks) * right / (4 * nest.lanes)
+            return cycles + copies * (self._expression(contraction.right, lane, root) + 1) + self._transfer(tiles * right, right)
+        # Rows of an operand that is read in place fall into few cache sets.
+        return cycles + self._transfer(tiles * right * row_tiles, 8 * panel)
+
+    def _transfer(self, total: float, working_set: float) -> float:
+        """The exposed cycles of reading `total` bytes from the cache that holds the working set."""
+        level = sum(working_set > capacity for capacity in self.target.caches)
+        return _EXPOSED * total / _BYTES_PER_CYCLE[level - 1] if level else 0.0
+
+    def _expression(self, value: Expr, lane: Var | None, root: Statement) -> float:
+        if (value, lane) not in self._cycles:
+            cycles = 0.0
+            for node in walk(value, lambda node: () if isinstance(node, Read) else node.operands):
+                if isinstance(node, Read):
+                    is_gathered = lane is not None and stride(node, lane, root) not in (0, 1)
+                    cycles += self.target.lanes if is_gathered else _OPERATION
+                elif isinstance(node, Call):
+                    cycles += _SLOW_OPERATIONS.get(node.op, _OPERATION)
+            self._cycles[value, lane] = cycles
+        return self._cycles[value, lane]
+
+
+def _blocks(extent: int, size: int) -> Iterator[tuple[int, int]]:
+    """How many blocks there are of each size."""
+    yield extent // size, size
+    if extent % size:
+        yield 1, extent % size
+
+
+def _bytes(operand: Expr, extents: dict[Var, int]) -> int:
+    return operand.dtype.itemsize * math.prod(extents.get(variable, 1) for variable in operand.variables)

@@ -1,0 +1,133 @@
+"""From a tiling to loop IR: tasks, the tiles in each, and the stages in each tile."""
+
+from dataclasses import replace
+from typing import Literal
+
+from tc_onnx.kernels.builder import Builder
+from tc_onnx.kernels.cpu.families import Family, Roles
+from tc_onnx.kernels.cpu.register_tiles import Span, StageLoops
+from tc_onnx.kernels.cpu.space import Nest, Tiling
+from tc_onnx.kernels.layouts import Layout, Panels
+from tc_onnx.kernels.loops import Buffer, Comment, Program
+from tc_onnx.kernels.structure import Stage
+from tc_onnx.kernels.workload import Workload
+from tc_onnx.lang.algebra import ceil_div, product, unravel
+from tc_onnx.lang.ir import Expr, Read, Statement, Tensor, Var, call, index
+from tc_onnx.lang.traverse import fresh_names, reads
+
+
+def lower(workload: Workload, tiling: Tiling) -> Program:
+    return _Lowering(workload, tiling).program()
+
+
+def axes_that_reuse(operand: Expr, nest: Nest, tiling: Tiling) -> list[int]:
+    """The innermost axes that an operand does not use. A staged copy of it is good for all their tiles."""
+    reused = []
+    for axis in reversed(tiling.order):
+        if nest.stage.axes[axis] in operand.variables:
+            break
+        reused.append(axis)
+    return reused
+
+
+class _Lowering:
+    def __init__(self, workload: Workload, tiling: Tiling) -> None:
+        self.workload, self.tiling = workload, tiling
+        self.builder = Builder()
+        self.layouts: dict[Tensor, Layout] = {}
+        first = tiling.nests[0].stage
+        self.extents = [first.root.extents[variable] for variable in first.axes]
+        self.tile_counts = list(map(ceil_div, self.extents, tiling.tile))
+        comprehension = workload.comprehension
+        taken = [*comprehension.inputs, *(statement.target for statement in comprehension.statements)]
+        self.staging_names = fresh_names("staged", (tensor.name for tensor in taken))
+
+    def program(self) -> Program:
+        builder, tiling, comprehension = self.builder, self.tiling, self.workload.comprehension
+        for tensor in comprehension.inputs:
+            self._place(tensor, "input", panels=tiling.packed.get(tensor))
+        for tensor in comprehension.outputs:
+            self._place(tensor, "output")
+
+        task, tiles = builder.new_index("task", index(tiling.tasks)), product(self.tile_counts)
+        first = builder.let_index("first", task * tiles // tiling.tasks, tiles + 1)
+        if tiles is not index(0):
+            with builder.loop("tile", (task + 1) * tiles // tiling.tasks, start=first) as tile:
+                self._tile(tile, first)
+
+        buffers = [layout.buffer for layout in self.layouts.values()]
+        tensors = tuple(buffer for buffer in buffers if buffer.scope != "scratch")
+        scratch = tuple(buffer for buffer in buffers if buffer.scope == "scratch")
+        return Program(self.workload.name, tensors, comprehension.size_variables, scratch, task, tiling.tasks, builder.steps)
+
+    def _tile(self, tile: Expr, first: Expr) -> None:
+        order, builder = self.tiling.order, self.builder
+        positions = dict(zip(order, unravel(tile, [self.tile_counts[axis] for axis in order]), strict=True))
+        spans = [
+            Span(extent, builder.let_index("block", positions[axis], self.tile_counts[axis]) * size, index(size))
+            for axis, (extent, size) in enumerate(zip(self.extents, self.tiling.tile, strict=True))
+        ]
+        for nest in self.tiling.nests:
+            box = dict(zip(nest.stage.axes, spans, strict=True))
+            if nest.roles.contraction:
+                nest = self._with_staged_operands(nest, box, tile, first)
+            for element, _ in nest.stage.stores:
+                if element.tensor not in self.layouts:
+                    self._place(element.tensor, "scratch", _spans_of(element, box))
+            self._emit(nest, box, nest.roles.family.value)
+
+    def _with_staged_operands(self, nest: Nest, box: dict[Var, Span], tile: Expr, first: Expr) -> Nest:
+        """Copies the right operand into panels if the schedule says so, and the left if it needs computing."""
+        root, contraction, lane = nest.stage.root, nest.roles.contraction, nest.roles.lane
+        assert contraction
+
+        def stage(operand: Expr, width: int | None) -> Expr:
+            used = [v for v in root.extents if v in operand.variables]
+            indices = tuple(sorted(used, key=lambda variable: variable is lane))
+            tensor = Tensor(next(self.staging_names), operand.dtype, tuple(root.extents[v] for v in indices))
+            element = tensor(*indices)
+            self._place(tensor, "scratch", _spans_of(element, box), Panels(len(indices) - 1, width) if width else None)
+            copy = Stage(Statement(tensor, indices, operand), ((element, operand),))
+            roles = Roles(Family.MAP, indices[-1]) if width else Roles(Family.PLAIN)
+            period = product([self.tile_counts[axis] for axis in axes_that_reuse(operand, nest, self.tiling)])
+            with self.builder.when(call("or", call("eq", tile, first), call("eq", tile % period, 0))):
+                self._emit(Nest(copy, roles, nest.lanes, vectors=nest.vectors) if width else Nest(copy, roles), box, "copy")
+            return element
+
+        left, right = contraction.left, contraction.right
+        if not isinstance(left, Read) and reads(left):
+            left = stage(left, None)
+        if nest.stages_right:
+            right = stage(right, nest.width)
+        return replace(nest, stage=replace(nest.stage, root=replace(root, value=left * right)))
+
+    def _emit(self, nest: Nest, box: dict[Var, Span], purpose: str) -> None:
+        names = ", ".join(element.tensor.name for element, _ in nest.stage.stores)
+        self.builder.steps.append(Comment(f"{names}: {purpose}"))
+        with self.builder.scope(self.builder.steps):
+            StageLoops(self.builder, nest, box, self.layouts).emit()
+
+    def _place(
+        self,
+        tensor: Tensor,
+        scope: Literal["input", "output", "scratch"],
+        spans: list[Span] | None = None,
+        panels: Panels | None = None,
+    ) -> None:
+        """Gives a buffer to a tensor, or to the part of it that one tile needs."""
+        shape = [self.builder.simplify(call("min", s.size, s.extent)) for s in spans] if spans else [*tensor.shape]
+        if panels:
+            shape = panels.arrange(shape, ceil_div(shape[panels.axis], panels.width), index(panels.width))
+        # An open extent's remainder starts at any column, from where a whole vector would cross panels.
+        padded = panels is not None and not tensor.shape[panels.axis].variables
+        buffer = Buffer(tensor.name, tensor.dtype, product(shape), scope, padded)
+        origin = tuple(span.start for span in spans) if spans else None
+        self.layouts[tensor] = Layout(buffer, tuple(shape), origin, panels)
+
+
+def _spans_of(element: Read, box: dict[Var, Span]) -> list[Span]:
+    """The part of each dimension that a tile covers, for an element whose subscripts are plain indices."""
+    return [
+        box[subscript] if isinstance(subscript, Var) and subscript in box else Span.whole(extent)
+        for subscript, extent in zip(element.subscripts, element.tensor.shape, strict=True)
+    ]

@@ -1,0 +1,240 @@
+"""The loops of one stage: register tiles over a box of its indices, then the remainders."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from tc_onnx.kernels.builder import Builder
+from tc_onnx.kernels.cpu.families import Family
+from tc_onnx.kernels.cpu.space import Nest
+from tc_onnx.kernels.cpu.vector_math import EXPANSIONS, op, splat
+from tc_onnx.kernels.cpu.vectorise import Vectoriser, lane_of
+from tc_onnx.kernels.layouts import Layout, lower_reads
+from tc_onnx.kernels.loops import Load, Local
+from tc_onnx.lang.algebra import Simplifier, product, ravel
+from tc_onnx.lang.ir import Call, Const, Expr, Tensor, Var, call, identity, index
+from tc_onnx.lang.traverse import rewrite_reads, substitute
+
+Point = dict[Var, Expr]
+
+_FLOATS_PER_CACHE_LINE = 16
+_CHAINS_IN_FLIGHT = 4  # vectors that are finished in lockstep; more would spill
+
+
+@dataclass(frozen=True)
+class Span:
+    """The part of an index's range that one tile covers."""
+
+    extent: Expr
+    start: Expr
+    size: Expr  # of a whole tile, which is a multiple of the register tile unless it is the extent
+
+    @classmethod
+    def whole(cls, extent: Expr) -> "Span":
+        return cls(extent, index(0), extent)
+
+    @property
+    def count(self) -> Expr:
+        return call("min", self.size, self.extent - self.start)
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """What one register holds: a point, whose lane index runs over `count` values."""
+
+    point: Point
+    count: int = 1
+
+
+class StageLoops:
+    def __init__(self, builder: Builder, nest: Nest, spans: Mapping[Var, Span], layouts: Mapping[Tensor, Layout]) -> None:
+        self.builder, self.nest, self.layouts = builder, nest, layouts
+        self.root, self.roles = nest.stage.root, nest.roles
+        self.spans = {v: spans.get(v) or Span.whole(extent) for v, extent in self.root.extents.items()}
+        self.lane = builder.new_index("lane", index(nest.lanes))
+        self.vectorisers = {n: Vectoriser(builder, self.lane, nest.lanes, n) for n in range(1, nest.lanes + 1)}
+
+        simplify = Simplifier.over(self.root.extents)
+        self.result = Local("result", self.root.target.dtype)
+        self.value = lower_reads(self.root.value, layouts, simplify)
+        self.stores = []
+        for element, value in nest.stage.stores:
+            finished = rewrite_reads(value, lambda read: self.result if read.tensor is self.root.target else read)
+            destination = layouts[element.tensor].element(element.subscripts)
+            self.stores.append((destination, lower_reads(finished, layouts, simplify)))
+
+    def emit(self) -> None:
+        row, lane = self.roles.row, self.roles.lane
+        with self._loops([v for v in self.root.indices if v not in (row, lane)]) as point:
+            if self.roles.family is Family.REDUCTION:
+                for rows in self._rows(point):
+                    self._reduce_along_lanes(rows)
+            elif self.roles.family is Family.CONTRACTION:
+                # Rows run inside columns, so that a panel stays in cache while all rows use it.
+                for columns in self._columns():
+                    for rows in self._rows(point):
+                        self._tile(rows, columns)
+            else:
+                for rows in self._rows(point):
+                    for columns in self._columns():
+                        self._tile(rows, columns)
+
+    def _tile(self, rows: Sequence[Point], columns: Sequence[_Cell]) -> None:
+        cells = [_Cell(row | column.point, column.count) for row in rows for column in columns]
+        if self.root.reduction is None:
+            self._finish(cells)
+            return
+        accumulators = [self._accumulator() for _ in cells]
+        *outer, innermost = (variable for variable, _ in self.root.reduced)
+        with self._loops(outer) as outer_point:
+            for first, count in self._blocks(innermost, self.nest.unroll):
+                if self.nest.prefetch:
+                    self._prefetch(cells[0].point | outer_point | {innermost: first}, count)
+                for step in range(count):
+                    here = outer_point | {innermost: first + step}
+                    for cell, accumulator in zip(cells, accumulators, strict=True):
+                        self._accumulate(accumulator, self._register(self.value, cell.point | here, cell.count))
+        results = [lane_of(total, self.lane) if self.roles.lane else total for total in accumulators]
+        self._finish([_Cell(c.point | {self.result: r}, c.count) for c, r in zip(cells, results, strict=True)])
+
+    def _reduce_along_lanes(self, rows: Sequence[Point]) -> None:
+        accumulators = [[self._accumulator() for _ in range(self.nest.vectors)] for _ in rows]
+        with self._loops([v for v, _ in self.root.reduced if v is not self.roles.lane]) as outer_point:
+            for columns in self._columns():
+                for row, partials in zip(rows, accumulators, strict=True):
+                    values = [self._padded(_Cell(row | outer_point | c.point, c.count)) for c in columns]
+                    self.builder.values([operand for value in values for operand in _operands_to_overlap(value)])
+                    for accumulator, value in zip(partials, values, strict=False):
+                        self._accumulate(accumulator, value)
+        totals = self.builder.values([self._fold(partials) for partials in accumulators])
+        for row, total in zip(rows, totals, strict=True):
+            for destination, value in self.stores:
+                point = row | {self.result: total}
+                self.builder.store(self._element(destination, point), self._at(value, point))
+
+    def _padded(self, cell: _Cell) -> Expr:
+        """The reduced values, with the identity in the lanes that do not count."""
+        values = self._register(self.value, cell.point, cell.count)
+        if cell.count == self.nest.lanes:
+            return values
+        counts = self.vectorisers[self.nest.lanes](self.lane < cell.count)
+        return op("blend", counts, values, self._identity())
+
+    def _fold(self, partials: Sequence[Expr]) -> Expr:
+        """All lanes of all vectors as one value, in a tree."""
+        while len(partials) > 1:
+            partials = [*partials[2:], self._combine(partials[0], partials[1])]
+        total, lanes = partials[0], self.nest.lanes
+        for bit in reversed(range(lanes.bit_length() - 1)):
+            swapped = tuple(lane_of(total, n ^ 1 << bit) for n in range(lanes))
+            total = self._combine(total, Call("vector", swapped, total.dtype))
+        return lane_of(total, 0)
+
+    def _identity(self) -> Expr:
+        assert self.root.reduction
+        start = identity(self.root.reduction, self.root.target.dtype)
+        return splat(start, self.nest.lanes) if self.roles.lane else start
+
+    def _accumulator(self) -> Local:
+        return self.builder.declare("acc", self._identity())
+
+    def _accumulate(self, accumulator: Local, value: Expr) -> None:
+        match self.root.reduction, value:
+            case "add", Call("mul", factors) if self.roles.lane:
+                self.builder.assign(accumulator, op("accumulate", *factors, accumulator))
+            case _:
+                self.builder.assign(accumulator, self._combine(accumulator, value))
+
+    def _combine(self, a: Expr, b: Expr) -> Expr:
+        assert (name := self.root.reduction)
+        if self.roles.lane is None:
+            return call(name, a, b)
+        return EXPANSIONS[name](a, b) if name in EXPANSIONS else op(name, a, b)
+
+    def _finish(self, cells: Sequence[_Cell]) -> None:
+        """Runs the epilogue and stores its values."""
+        groups = math.ceil(len(cells) / _CHAINS_IN_FLIGHT)
+        for group in range(groups):
+            stores: list[tuple[Load, Expr]] = []
+            for cell in cells[group * len(cells) // groups : (group + 1) * len(cells) // groups]:
+                for destination, value in self.stores:
+                    scalar = self._element(destination, cell.point), self._at(value, cell.point)
+                    stores += self.vectorisers[cell.count].stores(*scalar) if self.roles.lane else [scalar]
+            self.builder.values([value for _, value in stores])
+            for destination, value in stores:
+                self.builder.store(destination, value)
+
+    def _prefetch(self, point: Point, steps: int) -> None:
+        """Fetches a share of the next panel, so that all row tiles together fetch the whole of it."""
+        weights, lane, row = self.roles.packable, self.roles.lane, self.roles.row
+        assert weights
+        assert lane
+        reduced, extents = zip(*self.root.reduced, strict=True)
+        start = {variable: index(0) for variable in reduced} | {lane: point[lane] - self.lane + self.nest.width}
+        panel = self._element(self.layouts[weights.tensor].element(weights.subscripts), point | start)
+        row_tile, row_tiles = index(0), 1
+        if row and isinstance(height := self.builder.simplify(call("min", self.spans[row].size, self.spans[row].extent)), Const):
+            row_tile = (point[row] - self.spans[row].start) // self.nest.rows
+            row_tiles = math.ceil(height.value / self.nest.rows)
+        step = row_tile * product(extents) + ravel([point[variable] for variable in reduced], extents)
+        share = math.ceil(self.nest.width / row_tiles)
+        for line in range(0, steps * share, _FLOATS_PER_CACHE_LINE):
+            self.builder.prefetch(Load(panel.buffer, panel.offset + step * share + line, panel.dtype))
+
+    def _register(self, value: Expr, point: Point, count: int) -> Expr:
+        scalar = self._at(value, point)
+        return self.vectorisers[count](scalar) if self.roles.lane else scalar
+
+    def _at(self, value: Expr, point: Point) -> Expr:
+        return self.builder.simplify(substitute(value, point))
+
+    def _element(self, element: Load, point: Point) -> Load:
+        return Load(element.buffer, self._at(element.offset, point), element.dtype)
+
+    @contextmanager
+    def _loops(self, variables: Sequence[Var]) -> Iterator[Point]:
+        with ExitStack() as nest:
+            yield {
+                v: self.spans[v].start + nest.enter_context(self.builder.loop(v.name, self.spans[v].count))
+                for v in variables
+            }
+
+    def _rows(self, point: Point) -> Iterator[list[Point]]:
+        if (row := self.roles.row) is None:
+            yield [point]
+            return
+        for first, count in self._blocks(row, self.nest.rows):
+            yield [point | {row: first + n} for n in range(count)]
+
+    def _columns(self) -> Iterator[list[_Cell]]:
+        if (lane := self.roles.lane) is None:
+            yield [_Cell({})]
+            return
+        lanes = self.nest.lanes
+        for first, count in self._blocks(lane, self.nest.width):
+            yield [_Cell({lane: first + n + self.lane}, min(lanes, count - n)) for n in range(0, count, lanes)]
+
+    def _blocks(self, variable: Var, size: int) -> Iterator[tuple[Expr, int]]:
+        """Opens a loop over whole blocks, then a place for the remainder. Yields a start and a count in each.
+
+        The remainder of a known extent is one smaller block; that of an open extent is a loop of single steps.
+        """
+        builder, span = self.builder, self.spans[variable]
+        if builder.simplify.bounds(span.count)[1] >= size:
+            with builder.loop(variable.name, span.count // size) as block:
+                yield span.start + block * size, size
+        remainder = builder.simplify(span.extent % size)
+        if remainder is index(0):
+            return
+        with builder.when(span.start + span.size >= span.extent):
+            if isinstance(remainder, Const):
+                yield span.extent - remainder, remainder.value
+            else:
+                with builder.loop(variable.name, remainder) as step:
+                    yield span.extent // size * size + step, 1
+
+
+def _operands_to_overlap(value: Expr) -> tuple[Expr, ...]:
+    """What can be computed ahead of accumulating: a product's factors, since the product itself is fused."""
+    return value.args if isinstance(value, Call) and value.op == "mul" else (value,)

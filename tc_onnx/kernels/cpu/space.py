@@ -1,0 +1,145 @@
+"""The schedules that the hardware and a kernel's structure allow, and what each one means.
+
+A kernel runs tile by tile over the axes that its stages share. These are the knobs:
+
+    blocks<axis>        the tiles that an axis is cut into; a tile is rounded up to whole register tiles
+    order               1 runs the last axis outermost
+    tasks               the runs of consecutive tiles that are handed to the thread pool
+    <stage>.rows        the register tile's height
+    <stage>.vectors     the register tile's width
+    <stage>.unroll      the steps of a reduction in each iteration
+    <stage>.stage       1 copies a right operand into panels although it could be read in place
+    <stage>.prefetch    1 fetches the next panel of packed weights while this one is used
+"""
+
+import math
+from dataclasses import dataclass
+
+from tc_onnx.kernels.cpu.families import Family, Roles, assign_roles, is_contiguous
+from tc_onnx.kernels.cpu.target import Target
+from tc_onnx.kernels.layouts import Panels
+from tc_onnx.kernels.structure import Stage, stages
+from tc_onnx.kernels.workload import Schedule, Space, Workload
+from tc_onnx.lang.ir import Tensor, Var
+
+_COUNTS = sorted({1, *(factor << shift for factor in (2, 3) for shift in range(24))})
+_MOST_TASKS = 256
+# A bundle may run on more threads than it was tuned for, so large kernels always come in many tasks.
+_ENOUGH_TASKS = 16
+_POINTS_WORTH_A_TASK = 1 << 17
+
+
+@dataclass(frozen=True)
+class Nest:
+    """How one stage's loops run."""
+
+    stage: Stage
+    roles: Roles
+    lanes: int = 1
+    rows: int = 1
+    vectors: int = 1
+    unroll: int = 1
+    stages_right: bool = False
+    prefetch: bool = False
+
+    @property
+    def width(self) -> int:
+        return self.lanes * self.vectors
+
+    def granule(self, variable: Var) -> int:
+        """The steps of an index that one register tile covers."""
+        return self.width if variable is self.roles.lane else self.rows if variable is self.roles.row else 1
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A schedule worked out for one kernel."""
+
+    nests: tuple[Nest, ...]
+    tile: tuple[int, ...]  # along each shared axis
+    order: tuple[int, ...]  # of the axes, outermost first
+    tasks: int
+
+    @property
+    def packed(self) -> dict[Tensor, Panels]:
+        """The constants that the kernel expects in panels."""
+        return {
+            read.tensor: Panels(read.subscripts.index(nest.roles.lane), nest.width)
+            for nest in self.nests
+            if (read := nest.roles.packable)
+        }
+
+
+class Schedules:
+    def __init__(self, workload: Workload, target: Target) -> None:
+        self.workload, self.target = workload, target
+        self.stages = [stage for stage in stages(workload.comprehension) if stage.stores]
+        self.roles = [assign_roles(stage, workload) for stage in self.stages]
+        self.extents = [{v: workload.estimate(n) for v, n in stage.root.extents.items()} for stage in self.stages]
+        self.axis_extents = [self.extents[0][variable] for variable in self.stages[0].axes]
+        self.space = self._space()
+
+    def tiling(self, schedule: Schedule) -> Tiling:
+        nests = tuple(self._nest(number, schedule) for number in range(len(self.stages)))
+        tile = []
+        for axis, extent in enumerate(self.axis_extents):
+            granule = math.lcm(*(nest.granule(nest.stage.axes[axis]) for nest in nests))
+            blocks = schedule.get(f"blocks{axis}", max(extent, 1))
+            tile.append(granule * max(1, math.ceil(extent / (blocks * granule))))
+        order = list(range(len(tile)))
+        if schedule.get("order"):
+            order.insert(0, order.pop())
+        tiles = math.prod(math.ceil(extent / size) for extent, size in zip(self.axis_extents, tile, strict=True))
+        return Tiling(nests, tuple(tile), tuple(order), max(1, min(schedule["tasks"], tiles)))
+
+    def _nest(self, number: int, schedule: Schedule) -> Nest:
+        stage, roles = self.stages[number], self.roles[number]
+        if roles.family is Family.PLAIN:
+            return Nest(stage, roles)
+        rows, vectors, unroll, stages_right, prefetch = (
+            schedule.get(f"{number}.{knob}", default)
+            for knob, default in (("rows", 1), ("vectors", 1), ("unroll", 1), ("stage", 1), ("prefetch", 0))
+        )
+        can_stage = roles.contraction is not None and not roles.packable
+        return Nest(stage, roles, self.target.lanes, rows, vectors, unroll, can_stage and stages_right == 1, prefetch == 1)
+
+    def _space(self) -> Space:
+        work = sum(math.prod(extents.values()) for extents in self.extents)
+        fewest = min(_ENOUGH_TASKS, work // _POINTS_WORTH_A_TASK)
+        space: Space = {"tasks": tuple(n for n in _COUNTS if fewest <= n <= _MOST_TASKS)}
+        if len(self.axis_extents) > 1:
+            space["order"] = (0, 1)
+        for axis, extent in enumerate(self.axis_extents):
+            is_last = axis == len(self.axis_extents) - 1
+            pairs = zip(self.stages, self.roles, strict=True)
+            if is_last or any(stage.axes[axis] in (roles.lane, roles.row) for stage, roles in pairs):
+                space[f"blocks{axis}"] = _up_to(extent, *_COUNTS)
+        for number in range(len(self.stages)):
+            space |= {f"{number}.{knob}": choices for knob, choices in self._stage_space(number).items()}
+        return space
+
+    def _stage_space(self, number: int) -> Space:
+        root, roles, extents = self.stages[number].root, self.roles[number], self.extents[number]
+        if roles.lane is None:
+            return {}
+        height = extents[roles.row] if roles.row else 1
+        width = math.ceil(extents[roles.lane] / self.target.lanes)
+        if roles.contraction is None:
+            return {"rows": _up_to(height, 1, 2, 3, 4), "vectors": _up_to(width, 1, 2, 3, 4, 6, 8)}
+        most = self.target.instructions.registers // 2
+        space = {
+            "rows": _up_to(height, *range(1, most + 1)),
+            "vectors": _up_to(width, *range(1, most + 1)),
+            "unroll": _up_to(extents[root.reduced[-1][0]], 1, 2, 4, 8),
+        }
+        if roles.packable:
+            space["prefetch"] = (0, 1)
+        elif is_contiguous(roles.contraction.right, roles.lane, root):
+            space["stage"] = (0, 1)
+        return space
+
+
+def _up_to(limit: int, *choices: int) -> tuple[int, ...]:
+    """The choices below the limit, and the first that reaches it."""
+    below = [choice for choice in choices if choice < limit]
+    return choices[: len(below) + 1]

@@ -1,0 +1,74 @@
+"""What a processor offers to a schedule."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class InstructionSet:
+    name: str
+    lanes: int  # floats in a vector
+    registers: int
+    features: tuple[str, ...] = ()  # beyond the architecture's baseline, as the compiler names them
+
+    @property
+    def flags(self) -> list[str]:
+        return [f"-m{feature}" for feature in self.features]
+
+
+AVX512 = InstructionSet("avx512", 16, 32, ("avx2", "fma", "avx512f", "avx512vl", "avx512dq", "avx512bw"))
+AVX2 = InstructionSet("avx2", 8, 16, ("avx2", "fma"))
+NEON = InstructionSet("neon", 4, 32)
+PORTABLE = InstructionSet("portable", 4, 16)
+
+
+@dataclass(frozen=True)
+class Target:
+    instructions: InstructionSet
+    processor: str = "unknown"
+    caches: tuple[int, int, int] = (32 << 10, 512 << 10, 8 << 20)  # bytes of L1 data, L2 and L3
+
+    @property
+    def lanes(self) -> int:
+        return self.instructions.lanes
+
+
+def host_target(macros: frozenset[str]) -> Target:
+    """This machine, given the macros that the compiler defines for it."""
+    instructions = NEON if "__aarch64__" in macros else PORTABLE
+    for candidate in (AVX2, AVX512):
+        if all(f"__{feature.upper()}__" in macros for feature in candidate.features):
+            instructions = candidate
+    first, second, third = (_cache_bytes(level) or default for level, default in enumerate(Target.caches, 1))
+    return Target(instructions, _processor(), (first, second, third))
+
+
+def available_cores() -> int:
+    """The physical cores that this process may use, which is also ONNX Runtime's default thread count."""
+    if not hasattr(os, "sched_getaffinity"):
+        return os.cpu_count() or 1
+    siblings = (_read(f"/sys/devices/system/cpu/cpu{n}/topology/thread_siblings_list") or n for n in os.sched_getaffinity(0))
+    return len(set(siblings))
+
+
+def _cache_bytes(level: int) -> int | None:
+    for cache in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        size = _read(cache / "size").removesuffix("K")
+        if _read(cache / "level") == str(level) and _read(cache / "type") != "Instruction" and size.isdigit():
+            return int(size) << 10
+    return None
+
+
+def _processor() -> str:
+    """Virtual machines often give every generation one name, so the model numbers are part of it."""
+    facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in _read("/proc/cpuinfo").splitlines())}
+    details = [f"{key} {facts[key]}" for key in ("cpu family", "model", "CPU implementer", "CPU part") if key in facts]
+    return ", ".join([facts.get("model name", os.uname().machine), *details])
+
+
+def _read(path: str | Path) -> str:
+    try:
+        return Path(path).read_text().strip()
+    except OSError:
+        return ""

@@ -1,0 +1,93 @@
+"""From a scalar expression of a lane's number to the vector of its values."""
+
+from tc_onnx.kernels.builder import Builder
+from tc_onnx.kernels.cpu.vector_math import EXPANSIONS, op, splat
+from tc_onnx.kernels.loops import Load
+from tc_onnx.lang.dtypes import BOOL, FLOAT, INDEX, INT32
+from tc_onnx.lang.ir import Call, Expr, Var, const, index
+from tc_onnx.lang.traverse import substitute
+
+_LANE_WISE = {"add", "sub", "mul", "div", "neg", "sqrt", "fma", "lt", "le", "gt", "ge", "eq", "ne"}
+_MASK_OPS = {"and": "bit_and", "or": "bit_or", "not": "bit_not"}
+
+
+def lane_of(vector: Expr, lane: Expr | int) -> Expr:
+    return Call("lane", (vector, index(lane)), vector.dtype.with_lanes(1))
+
+
+class Vectoriser:
+    """Floats and conditions become vector operations. Anything else is computed lane by lane.
+
+    Only the first `count` lanes are real. The others repeat the last real one, and so touch no other memory.
+    """
+
+    def __init__(self, builder: Builder, lane: Var, lanes: int, count: int) -> None:
+        self.builder, self.lane, self.lanes, self.count = builder, lane, lanes, count
+        self._vectors: dict[Expr, Expr] = {}
+
+    def __call__(self, scalar: Expr) -> Expr:
+        if scalar not in self._vectors:
+            self._vectors[scalar] = self._vectorise(scalar)
+        return self._vectors[scalar]
+
+    def stores(self, destination: Load, value: Expr) -> list[tuple[Load, Expr]]:
+        """One vector store where the elements are neighbours, and otherwise one for each lane."""
+        if value.dtype != FLOAT:
+            return [(self._element(destination, n), self._at(value, n)) for n in range(self.count)]
+        if whole := self._contiguous(destination):
+            return [(whole, self(value))]
+        return [(self._element(destination, n), lane_of(self(value), n)) for n in range(self.count)]
+
+    def _vectorise(self, scalar: Expr) -> Expr:
+        if self.lane not in scalar.variables:
+            return splat(_as_lane(scalar), self.lanes)
+        match scalar:
+            case Call("lane", (vector, self.lane)):
+                return vector
+            case Load() if scalar.dtype == FLOAT and (whole := self._contiguous(scalar)):
+                return whole
+            case Call("blend", args):
+                return op("blend", *map(self, args))
+            case Call("select", (condition, chosen, otherwise)) if uniform := self._uniform(condition):
+                return Call("select", (uniform, self(chosen), self(otherwise)), self(chosen).dtype)
+            case Call("cast", (flag,)) if flag.dtype == BOOL:
+                return op("blend", self(flag), self(const(1, FLOAT)), 0.0)
+            case Call(name, args) if name in _MASK_OPS:
+                return op(_MASK_OPS[name], *map(self, args))
+            case Call(name, args) if args[0].dtype == FLOAT and name in EXPANSIONS:
+                return EXPANSIONS[name](*map(self, args))
+            case Call(name, args) if args[0].dtype == FLOAT and name in _LANE_WISE:
+                return op(name, *map(self, args))
+        values = tuple(_as_lane(self._at(scalar, min(n, self.count - 1))) for n in range(self.lanes))
+        return Call("vector", values, values[0].dtype.with_lanes(self.lanes))
+
+    def _contiguous(self, element: Load) -> Load | None:
+        is_whole = self.count == self.lanes or element.buffer.padded
+        if not is_whole or self.builder.simplify.linear(element.offset).stride(self.lane) != 1:
+            return None
+        return Load(element.buffer, self._at(element.offset, 0), element.dtype.with_lanes(self.lanes))
+
+    def _uniform(self, condition: Expr) -> Expr | None:
+        """The condition without the lane in it, if all lanes agree: `8 * n + lane < 64` is `n < 8`."""
+        simplify = self.builder.simplify
+        match condition:
+            case _ if self.lane not in condition.variables:
+                return condition
+            case Call("and" | "or", (left, right)):
+                both = [uniform for uniform in (self._uniform(left), self._uniform(right)) if uniform]
+                return condition.with_operands(both) if len(both) == 2 else None
+            case Call("lt" | "le" | "gt" | "ge", (left, _)) if left.dtype == INDEX:
+                coarse = simplify(simplify.slack(condition).expr() // self.lanes)
+                return None if self.lane in coarse.variables else coarse >= 0
+        return None
+
+    def _element(self, element: Load, lane: int) -> Load:
+        return Load(element.buffer, self._at(element.offset, lane), element.dtype)
+
+    def _at(self, scalar: Expr, lane: int) -> Expr:
+        return self.builder.simplify(substitute(scalar, {self.lane: index(lane)}))
+
+
+def _as_lane(scalar: Expr) -> Expr:
+    """In a vector, a condition is a mask."""
+    return Call("blend", (scalar, const(-1, INT32), const(0, INT32)), INT32) if scalar.dtype == BOOL else scalar

@@ -1,0 +1,72 @@
+/* Vectors of TC_LANES floats. The few instructions that C cannot spell are named here. */
+typedef float tc_floats __attribute__((vector_size(4 * TC_LANES)));
+typedef int32_t tc_ints __attribute__((vector_size(4 * TC_LANES)));
+typedef float tc_unaligned __attribute__((vector_size(4 * TC_LANES), aligned(4), may_alias));
+
+#define TC_INLINE static inline __attribute__((always_inline, unused))
+
+TC_INLINE tc_floats tc_splat(float x) { return x - (tc_floats){0}; }
+TC_INLINE tc_ints tc_splat_int(int32_t x) { return x - (tc_ints){0}; }
+TC_INLINE tc_floats tc_load(const float *from) { return *(const tc_unaligned *)from; }
+TC_INLINE void tc_store(float *to, tc_floats x) { *(tc_unaligned *)to = x; }
+
+TC_INLINE void tc_prefetch(const float *base, int64_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)base + sizeof(float) * offset), 0, 2);
+}
+
+TC_INLINE tc_ints tc_blend_int(tc_ints mask, tc_ints a, tc_ints b) { return (mask & a) | (~mask & b); }
+TC_INLINE tc_floats tc_blend(tc_ints mask, tc_floats a, tc_floats b) {
+    return (tc_floats)tc_blend_int(mask, (tc_ints)a, (tc_ints)b);
+}
+
+#if defined(__AVX2__) && defined(__FMA__) && TC_LANES * 32 <= (defined(__AVX512F__) ? 512 : 256)
+#ifdef __clang__
+#define TC_SOURCE "v" /* given the choice, clang always goes through memory */
+#else
+#define TC_SOURCE "vm"
+#endif
+TC_INLINE tc_floats tc_accumulate(tc_floats a, tc_floats b, tc_floats c) {
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), TC_SOURCE(b));
+    return c;
+}
+TC_INLINE tc_floats tc_fma(tc_floats a, tc_floats b, tc_floats c) {
+    __asm__("vfmadd213ps %2, %1, %0" : "+v"(a) : "v"(b), TC_SOURCE(c));
+    return a;
+}
+TC_INLINE tc_floats tc_greater(tc_floats a, tc_floats b) {
+    __asm__("vmaxps %2, %1, %0" : "=v"(a) : "v"(a), TC_SOURCE(b));
+    return a;
+}
+TC_INLINE tc_floats tc_lesser(tc_floats a, tc_floats b) {
+    __asm__("vminps %2, %1, %0" : "=v"(a) : "v"(a), TC_SOURCE(b));
+    return a;
+}
+TC_INLINE tc_floats tc_sqrt(tc_floats a) {
+    __asm__("vsqrtps %1, %0" : "=v"(a) : "v"(a));
+    return a;
+}
+#else
+TC_INLINE tc_floats tc_fma(tc_floats a, tc_floats b, tc_floats c) {
+#ifdef __aarch64__
+    __asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(c) : "w"(a), "w"(b));
+#else
+    for (int n = 0; n < TC_LANES; n++) c[n] = __builtin_fmaf(a[n], b[n], c[n]);
+#endif
+    return c;
+}
+TC_INLINE tc_floats tc_accumulate(tc_floats a, tc_floats b, tc_floats c) { return tc_fma(a, b, c); }
+TC_INLINE tc_floats tc_greater(tc_floats a, tc_floats b) { return tc_blend(a > b, a, b); }
+TC_INLINE tc_floats tc_lesser(tc_floats a, tc_floats b) { return tc_blend(a < b, a, b); }
+TC_INLINE tc_floats tc_sqrt(tc_floats a) {
+    for (int n = 0; n < TC_LANES; n++) a[n] = __builtin_sqrtf(a[n]);
+    return a;
+}
+#endif
+
+/* One call of a kernel, as its tasks see it. */
+typedef struct {
+    void *const *tensors;
+    const int64_t *sizes;
+    const tc_runtime *runtime;
+    int status;
+} tc_call;

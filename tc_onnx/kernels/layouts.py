@@ -1,0 +1,95 @@
+"""Where a tensor's elements lie in a buffer, and the lowering of reads to loads that cannot stray."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tc_onnx.kernels.builder import DIVISIONS
+from tc_onnx.kernels.loops import Buffer, Load
+from tc_onnx.lang.algebra import Simplifier, is_call, ravel
+from tc_onnx.lang.ir import Call, Const, Expr, Read, Tensor, call
+from tc_onnx.lang.traverse import walk
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Panels:
+    """A layout that cuts one dimension into panels, each contiguous and `width` wide, the last one padded.
+
+    `W(k, n)` with axis 1 lies at `(n / width, k, n % width)`.
+    """
+
+    axis: int
+    width: int
+
+    def arrange(self, dimensions: Sequence[T], panel: T, column: T) -> list[T]:
+        return [panel, *dimensions[: self.axis], *dimensions[self.axis + 1 :], column]
+
+    def packed_shape(self, shape: Sequence[int]) -> list[int]:
+        return self.arrange(shape, math.ceil(shape[self.axis] / self.width), self.width)
+
+    def pack(self, array: NDArray[Any]) -> NDArray[Any]:
+        packed = np.zeros(self.packed_shape(array.shape), array.dtype)
+        columns = np.moveaxis(array, self.axis, -1)
+        for number, panel in enumerate(packed):
+            part = columns[..., number * self.width : (number + 1) * self.width]
+            panel[..., : part.shape[-1]] = part
+        return packed
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A box of a tensor, stored row-major or in panels."""
+
+    buffer: Buffer
+    shape: tuple[Expr, ...]
+    origin: tuple[Expr, ...] | None = None  # of the box, unless it is the whole tensor
+    panels: Panels | None = None
+
+    def element(self, subscripts: Sequence[Expr]) -> Load:
+        if self.origin is not None:
+            subscripts = [subscript - start for subscript, start in zip(subscripts, self.origin, strict=True)]
+        if self.panels:
+            column, width = subscripts[self.panels.axis], self.panels.width
+            subscripts = self.panels.arrange(subscripts, column // width, column % width)
+        return Load(self.buffer, ravel(subscripts, self.shape), self.buffer.dtype)
+
+
+def lower_reads(value: Expr, layouts: Mapping[Tensor, Layout], simplify: Simplifier) -> Expr:
+    """Turns reads into loads, and checks at run time each subscript that cannot be proved in range.
+
+    A choice becomes a `blend` where both arms are safe to evaluate everywhere.
+    """
+    lowered: dict[Expr, Expr] = {}
+    for node in walk(value, lambda node: node.operands[:1] if is_call(node, "select") else node.operands):
+        match node:
+            case Read(tensor, subscripts):
+                safe = [
+                    lowered[subscript] if simplify.within(subscript, extent) else call("checked", lowered[subscript], extent)
+                    for subscript, extent in zip(subscripts, tensor.shape, strict=True)
+                ]
+                lowered[node] = layouts[tensor].element(safe)
+            case Call("select", (condition, *arms)):
+                is_safe = not any(_can_fail(part, simplify) for arm in arms for part in walk(arm))
+                chosen, otherwise = (
+                    lower_reads(arm, layouts, simplify if is_safe else simplify.assuming(condition, holds))
+                    for arm, holds in zip(arms, (True, False), strict=True)
+                )
+                lowered[node] = Call("blend" if is_safe else "select", (lowered[condition], chosen, otherwise), node.dtype)
+            case _:
+                lowered[node] = node.with_operands([lowered[operand] for operand in node.operands])
+    return lowered[value]
+
+
+def _can_fail(node: Expr, simplify: Simplifier) -> bool:
+    match node:
+        case Read(tensor, subscripts):
+            return not all(map(simplify.within, subscripts, tensor.shape))
+        case Call(op, (_, divisor)) if op in DIVISIONS and not node.dtype.is_float:
+            return not (isinstance(divisor, Const) and divisor.value)
+    return is_call(node, "checked")

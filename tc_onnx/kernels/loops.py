@@ -1,0 +1,129 @@
+"""The loop IR. Its values are the language's expressions, with flat addresses and vector types.
+
+It has these operators beyond the language's:
+
+    blend(c, a, b)             `c ? a : b` with both arms evaluated; a vector `c` has all bits set or none
+    splat(x), vector(x, ...)   a vector from scalars
+    lane(v, n)                 a scalar from a vector
+    bitcast(v)                 the same bits as another type
+    greater(a, b)              `a > b ? a : b`, which is one instruction; likewise `lesser`
+    accumulate(a, b, c)        `fma(a, b, c)` where `c` is the value to overwrite
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal
+
+from tc_onnx.lang.dtypes import DType
+from tc_onnx.lang.ir import Expr, Node, Var
+
+
+class Fault(IntEnum):
+    """Why a kernel stopped. `runtime.h` has the same numbers."""
+
+    INDEX_OUT_OF_RANGE = 1
+    DIVISION_BY_ZERO = 2
+    OUT_OF_MEMORY = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer(Node):
+    name: str
+    dtype: DType
+    size: Expr
+    scope: Literal["input", "output", "scratch"]
+    padded: bool  # whether a whole vector may be read or written where only some lanes count
+
+
+class Local(Var):
+    """A computed value with a name. Unlike an index or a size, nothing is known of its range."""
+
+    reads_memory = True
+
+
+@dataclass(frozen=True, eq=False)
+class Load(Expr):
+    """One element, or with a vector type, as many consecutive ones as it has lanes."""
+
+    buffer: Buffer
+    offset: Expr
+    dtype: DType
+    reads_memory = True
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return (self.offset,)
+
+    def with_operands(self, operands: Sequence[Expr]) -> Expr:
+        return Load(self.buffer, operands[0], self.dtype)
+
+
+@dataclass(frozen=True)
+class Declare:
+    variable: Var
+    value: Expr | None
+
+
+@dataclass(frozen=True)
+class Assign:
+    variable: Var
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Store:
+    buffer: Buffer
+    offset: Expr
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Prefetch:
+    """A hint that an element will be read soon. It may lie outside the buffer."""
+
+    buffer: Buffer
+    offset: Expr
+
+
+@dataclass(frozen=True)
+class For:
+    variable: Var
+    start: Expr
+    stop: Expr
+    body: list[Step]
+
+
+@dataclass(frozen=True)
+class If:
+    condition: Expr
+    body: list[Step]
+    otherwise: list[Step]
+
+
+@dataclass(frozen=True)
+class Fail:
+    fault: Fault
+
+
+@dataclass(frozen=True)
+class Comment:
+    text: str
+
+
+Step = Declare | Assign | Store | Prefetch | For | If | Fail | Comment
+
+
+@dataclass(frozen=True)
+class Program:
+    """`body` runs once for each `task` below `tasks`, in any order or at once, each with its own scratch."""
+
+    name: str
+    tensors: tuple[Buffer, ...]
+    sizes: tuple[Var, ...]
+    scratch: tuple[Buffer, ...]
+    task: Var
+    tasks: int
+    body: list[Step]

@@ -1,0 +1,125 @@
+"""The structure that fusion and scheduling go by: which indices each statement reads, reduces and shares."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tc_onnx.lang.ir import Call, Comprehension, Expr, Read, Statement, Tensor, Var
+from tc_onnx.lang.traverse import reads, rewrite_reads, substitute
+
+Axis = tuple[Var, ...]  # one index of each statement
+
+
+def shared_axes(statements: Sequence[Statement]) -> list[Axis]:
+    """The loops that all statements can run inside, because no point reads another's results along them.
+
+    In `M(i) max=! X(i, j)` and `Y(p, q) = X(p, q) - M(p)`, that is `i` with `p`.
+    """
+    producers = {statement.target: position for position, statement in enumerate(statements)}
+    inner_reads = [[read for read in reads(s.value) if read.tensor in producers] for s in statements]
+    links: dict[tuple[int, Var], set[tuple[int, Expr]]] = defaultdict(set)
+    for reader, its_reads in enumerate(inner_reads):
+        for read in its_reads:
+            writer = producers[read.tensor]
+            for variable, subscript in zip(statements[writer].indices, read.subscripts, strict=True):
+                links[writer, variable].add((reader, subscript))
+                if isinstance(subscript, Var):
+                    links[reader, subscript].add((writer, variable))
+
+    def follow(start: Var) -> Axis | None:
+        found, frontier = {0: start}, [(0, start)]
+        while frontier:
+            for position, subscript in links[frontier.pop()]:
+                statement = statements[position]
+                if not isinstance(subscript, Var) or subscript not in statement.indices:
+                    return None
+                if statement.extents[subscript] is not statements[0].extents[start]:
+                    return None
+                if position not in found:
+                    found[position] = subscript
+                    frontier.append((position, subscript))
+                elif found[position] is not subscript:
+                    return None
+        return tuple(found[p] for p in sorted(found)) if len(found) == len(statements) else None
+
+    axes = [axis for axis in map(follow, statements[0].indices) if axis is not None]
+    # A read along a diagonal, `T(i, i)`, ties two axes together, and then neither can be tiled alone.
+    return [a for a in axes if not any(x is y for b in axes if b is not a for x, y in zip(a, b, strict=True))]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One loop nest: a statement, and the pointwise statements that finish its values before they are stored."""
+
+    root: Statement
+    stores: tuple[tuple[Read, Expr], ...]  # element and value; `root.target` in a value is the reduction's result
+    axes: tuple[Var, ...] = ()  # the root's index for each shared axis
+
+
+def stages(comprehension: Comprehension) -> list[Stage]:
+    statements = comprehension.statements
+    axes = shared_axes(statements)
+    nests: list[tuple[int, dict[Read, Expr]]] = []
+    read_from_memory = set(comprehension.outputs)
+    for position, statement in enumerate(statements):
+        if not (nests and _attach(statement, nests[-1][1])):
+            element = statement.target(*statement.indices)
+            nests.append((position, {element: element if statement.reduction else statement.value}))
+        in_registers = {element.tensor for element in nests[-1][1]}
+        read_from_memory |= {read.tensor for read in reads(statement.value)} - in_registers
+    return [
+        Stage(
+            statements[position],
+            tuple((element, value) for element, value in values.items() if element.tensor in read_from_memory),
+            tuple(axis[position] for axis in axes),
+        )
+        for position, values in nests
+    ]
+
+
+def _attach(statement: Statement, nest: dict[Read, Expr]) -> bool:
+    """Adds the statement to the nest if each of its points needs exactly one point of the nest."""
+    elements: dict[Tensor, Read] = {element.tensor: element for element in nest}
+    pairs = {
+        pair
+        for read in reads(statement.value)
+        if read.tensor in elements
+        for pair in zip(read.subscripts, elements[read.tensor].subscripts, read.tensor.shape, strict=True)
+    }
+    names = {own: other for own, other, size in pairs if isinstance(own, Var) and statement.extents.get(own) is size}
+    one_to_one = len(pairs) == len(names) == len(set(names.values())) == len(statement.indices)
+    if statement.reduction or not one_to_one or len(statement.indices) != len(next(iter(nest)).subscripts):
+        return False
+    value = rewrite_reads(substitute(statement.value, names), lambda read: nest.get(read, read))
+    nest[statement.target(*(names[variable] for variable in statement.indices))] = value
+    return True
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """A sum of `left * right`. Which of the two use an index gives it its role."""
+
+    left: Expr
+    right: Expr  # the one that uses the last index that is not shared
+    batch: tuple[Var, ...]
+    rows: tuple[Var, ...]  # only in `left`
+    columns: tuple[Var, ...]  # only in `right`
+
+
+def as_contraction(statement: Statement) -> Contraction | None:
+    """The statement's roles, if it is a sum of products that uses some value more than once."""
+    match statement.reduction, statement.value:
+        case "add", Call("mul", (left, right)):
+            exclusive = [v for v in statement.indices if (v in left.variables) != (v in right.variables)]
+            if not exclusive:
+                return None
+            if exclusive[-1] in left.variables:
+                left, right = right, left
+            return Contraction(
+                left,
+                right,
+                batch=tuple(v for v in statement.indices if v not in exclusive),
+                rows=tuple(v for v in exclusive if v in left.variables),
+                columns=tuple(v for v in exclusive if v in right.variables),
+            )
+    return None

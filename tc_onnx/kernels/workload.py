@@ -1,0 +1,43 @@
+"""What a kernel computes, apart from how."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+from tc_onnx.lang.algebra import Simplifier
+from tc_onnx.lang.ir import Comprehension, Expr, Tensor, Var, index, number
+from tc_onnx.lang.printer import format_comprehension
+from tc_onnx.lang.traverse import substitute
+
+# A value for each knob of a target. Any combination of choices is legal; only speed depends on it.
+Schedule = dict[str, int]
+Space = dict[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Workload:
+    comprehension: Comprehension
+    constants: frozenset[Tensor] = frozenset()  # inputs known ahead of time, which may be packed
+    typical_sizes: tuple[int, ...] = ()  # for each size variable; the kernel is right for any value
+
+    def estimate(self, extent: Expr) -> int:
+        """An extent at the typical sizes."""
+        return number(Simplifier()(substitute(extent, self._typical)) if extent.variables else extent)
+
+    @cached_property
+    def source(self) -> str:
+        return format_comprehension(self.comprehension)
+
+    @cached_property
+    def digest(self) -> str:
+        identity = (self.source, sorted(tensor.name for tensor in self.constants), self.typical_sizes)
+        return hashlib.sha256(repr(identity).encode()).hexdigest()
+
+    @property
+    def name(self) -> str:
+        """The kernel's symbol and file name."""
+        return f"{self.comprehension.name}_{self.digest[:8]}"
+
+    @cached_property
+    def _typical(self) -> dict[Var, Expr]:
+        return dict(zip(self.comprehension.size_variables, map(index, self.typical_sizes), strict=True))

@@ -1,0 +1,1 @@
+"""Finding the fastest schedule for each kernel, and remembering it."""

@@ -1,0 +1,80 @@
+"""Evolutionary search over a space of schedules. It proposes candidates, and others time them."""
+
+import random
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+
+from tc_onnx.kernels.workload import Schedule, Space
+
+Genome = tuple[int, ...]  # a value for each knob, in the space's order
+
+
+@dataclass(frozen=True)
+class Breeding:
+    population: int = 6  # the fittest so far, from which parents come
+    offspring: int = 6  # in each generation
+    elites: int = 2  # timed again beside each generation, so that luck does not last
+    crossover_rate: float = 0.5
+    mutation_rate: float = 0.1  # for each knob, beside the one knob that always changes
+    slack: float = 1.25  # how much slower than its first choice the cost model may expect a candidate to be
+
+
+class Search:
+    def __init__(self, space: Space, estimate: Callable[[Schedule], float], seed: int, breeding: Breeding = Breeding()) -> None:  # noqa: B008
+        self.space, self.breeding = space, breeding
+        self.choices = list(space.values())
+        self.estimate = cache(lambda genome: estimate(self.schedule(genome)))
+        self.random = random.Random(seed)
+        self.first_choice = self._descend()
+        self.proposed = {self.first_choice}
+
+    def schedule(self, genome: Genome) -> Schedule:
+        return dict(zip(self.space, genome, strict=True))
+
+    def offspring(self, times: Mapping[Genome, float], is_new: Callable[[Genome], bool]) -> list[Genome]:
+        """The next generation, bred from the fastest in `times`. It is empty once nothing promising is left."""
+        parents = sorted(times, key=times.__getitem__)[: self.breeding.population] or [self.first_choice]
+        limit = self.breeding.slack * max(self.estimate(self.first_choice), self.estimate(parents[0]))
+        children: list[Genome] = []
+        for _ in range(50 * self.breeding.offspring):
+            child = self._mutate(self._cross(self._pick(parents), self._pick(parents)))
+            if child not in self.proposed and self.estimate(child) <= limit:
+                self.proposed.add(child)
+                if is_new(child):
+                    children.append(child)
+            if len(children) == self.breeding.offspring:
+                break
+        return children
+
+    def _pick(self, ranked: list[Genome]) -> Genome:
+        """The winner of a tournament between two."""
+        return ranked[min(self.random.randrange(len(ranked)) for _ in range(2))]
+
+    def _cross(self, mother: Genome, father: Genome) -> Genome:
+        if self.random.random() >= self.breeding.crossover_rate:
+            return mother
+        return tuple(self.random.choice(pair) for pair in zip(mother, father, strict=True))
+
+    def _mutate(self, genome: Genome) -> Genome:
+        # Neighbouring knobs often trade against each other, as a tile's height does against its width.
+        first = self.random.randrange(len(genome))
+        forced = range(first, first + self.random.choice((1, 2)))
+        return tuple(
+            self.random.choice(choices) if knob in forced or self.random.random() < self.breeding.mutation_rate else gene
+            for knob, (gene, choices) in enumerate(zip(genome, self.choices, strict=True))
+        )
+
+    def _descend(self) -> Genome:
+        """The cost model's best, found by improving two neighbouring knobs at a time until nothing helps."""
+        best, before = tuple(choices[len(choices) // 2] for choices in self.choices), None
+        while best != before:
+            before = best
+            for knob in reversed(range(max(1, len(best) - 1))):
+                best = min([best, *self._variants(best, knob)], key=self.estimate)
+        return best
+
+    def _variants(self, genome: Genome, knob: int) -> Iterator[Genome]:
+        for genes in product(*self.choices[knob : knob + 2]):
+            yield (*genome[:knob], *genes, *genome[knob + 2 :])
