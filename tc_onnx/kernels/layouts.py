@@ -70,7 +70,9 @@ def lower_reads(value: Expr, layouts: Mapping[Tensor, Layout], simplify: Simplif
         match node:
             case Read(tensor, subscripts):
                 safe = [
-                    lowered[subscript] if simplify.within(subscript, extent) else call("checked", lowered[subscript], extent)
+                    lowered[subscript]
+                    if simplify.within(subscript, extent)
+                    else call("checked", lowered[subscript], extent)
                     for subscript, extent in zip(subscripts, tensor.shape, strict=True)
                 ]
                 lowered[node] = layouts[tensor].element(safe)
@@ -80,7 +82,9 @@ def lower_reads(value: Expr, layouts: Mapping[Tensor, Layout], simplify: Simplif
                     lower_reads(arm, layouts, simplify if is_safe else simplify.assuming(condition, holds))
                     for arm, holds in zip(arms, (True, False), strict=True)
                 )
-                lowered[node] = Call("blend" if is_safe else "select", (lowered[condition], chosen, otherwise), node.dtype)
+                lowered[node] = Call(
+                    "blend" if is_safe else "select", (lowered[condition], chosen, otherwise), node.dtype
+                )
             case _:
                 lowered[node] = node.with_operands([lowered[operand] for operand in node.operands])
     return lowered[value]

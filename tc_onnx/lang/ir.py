@@ -226,4 +226,6 @@ def identity(reduction: Reduction, dtype: DType) -> Const:
 
 
 def _negate(value: Expr) -> Expr:
-    return const(-value.value, value.dtype) if isinstance(value, Const) else Call("neg", (value,), value.dtype)
+    return (
+        const(-value.value, value.dtype) if isinstance(value, Const) else Call("neg", (value,), value.dtype)
+    )

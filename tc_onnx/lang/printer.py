@@ -31,7 +31,9 @@ def format_statement(statement: Statement, taken: Iterable[str] = ()) -> str:
     nodes = walk(statement.value)
     uses = Counter(operand for node in nodes for operand in node.operands)
     lets: dict[Expr, str] = {}
-    clauses = [f"{variable.name} in 0:{_subscript(extent, {})}" for variable, extent in statement.extents.items()]
+    clauses = [
+        f"{variable.name} in 0:{_subscript(extent, {})}" for variable, extent in statement.extents.items()
+    ]
     for node in nodes:
         if uses[node] > 1 and isinstance(node, Call) and node.reads_memory:
             text, lets[node] = _spell(node, lets), next(names)
@@ -65,7 +67,10 @@ def _spell_with_level(expr: Expr, lets: Mapping[Expr, str]) -> tuple[str, int]:
             inner = ", ".join(_subscript(subscript, lets) for subscript in subscripts)
             return f"{tensor.name}({inner})" if subscripts else tensor.name, _ATOM
         case Call("select", (condition, chosen, otherwise)):
-            return f"{_spell(condition, lets, 1)} ? {_spell(chosen, lets, 1)} : {_spell(otherwise, lets)}", _CHOICE
+            return (
+                f"{_spell(condition, lets, 1)} ? {_spell(chosen, lets, 1)} : {_spell(otherwise, lets)}",
+                _CHOICE,
+            )
         case Call(op, (operand,)) if op in _PREFIX_SPELLING:
             return _PREFIX_SPELLING[op] + _spell(operand, lets, _ATOM), _PREFIX
     assert isinstance(expr, Call)
@@ -81,7 +86,9 @@ def _spell_with_level(expr: Expr, lets: Mapping[Expr, str]) -> tuple[str, int]:
 
 def _subscript(expr: Expr, lets: Mapping[Expr, str], at_least: int = _CHOICE) -> str:
     """An expression in a place where any whole number becomes an index."""
-    return str(expr.value) if isinstance(expr, Const) and expr.dtype == INDEX else _spell(expr, lets, at_least)
+    return (
+        str(expr.value) if isinstance(expr, Const) and expr.dtype == INDEX else _spell(expr, lets, at_least)
+    )
 
 
 def _literal(literal: Const) -> str:

@@ -22,7 +22,9 @@ class Breeding:
 
 
 class Search:
-    def __init__(self, space: Space, estimate: Callable[[Schedule], float], seed: int, breeding: Breeding = Breeding()) -> None:  # noqa: B008
+    def __init__(
+        self, space: Space, estimate: Callable[[Schedule], float], seed: int, breeding: Breeding = Breeding()
+    ) -> None:  # noqa: B008
         self.space, self.breeding = space, breeding
         self.choices = list(space.values())
         self.estimate = cache(lambda genome: estimate(self.schedule(genome)))
@@ -62,7 +64,9 @@ class Search:
         first = self.random.randrange(len(genome))
         forced = range(first, first + self.random.choice((1, 2)))
         return tuple(
-            self.random.choice(choices) if knob in forced or self.random.random() < self.breeding.mutation_rate else gene
+            self.random.choice(choices)
+            if knob in forced or self.random.random() < self.breeding.mutation_rate
+            else gene
             for knob, (gene, choices) in enumerate(zip(genome, self.choices, strict=True))
         )
 

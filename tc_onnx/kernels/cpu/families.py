@@ -37,7 +37,9 @@ def assign_roles(stage: Stage, workload: Workload) -> Roles:
         packable = _packable(contraction.right, workload)
         # Staging pays only when rows reuse it. A lone row is better off with dot products.
         if contraction.rows or packable or is_contiguous(contraction.right, last, root):
-            row = max(reversed(contraction.rows), key=lambda v: workload.estimate(root.extents[v]), default=None)
+            row = max(
+                reversed(contraction.rows), key=lambda v: workload.estimate(root.extents[v]), default=None
+            )
             return Roles(Family.CONTRACTION, last, row, contraction, packable)
 
     def merit(variable: Var) -> tuple[int, int]:
@@ -65,6 +67,8 @@ def _packable(operand: Expr, workload: Workload) -> Read | None:
         return None
     statements = workload.comprehension.statements
     uses = sum(read.tensor is operand.tensor for statement in statements for read in reads(statement.value))
-    is_plain = len({subscript for subscript in operand.subscripts if isinstance(subscript, Var)}) == len(operand.subscripts)
+    is_plain = len({subscript for subscript in operand.subscripts if isinstance(subscript, Var)}) == len(
+        operand.subscripts
+    )
     is_sized = not any(extent.variables for extent in operand.tensor.shape)
     return operand if uses == 1 and is_plain and is_sized else None

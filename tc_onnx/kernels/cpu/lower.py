@@ -58,13 +58,25 @@ class _Lowering:
         buffers = [layout.buffer for layout in self.layouts.values()]
         tensors = tuple(buffer for buffer in buffers if buffer.scope != "scratch")
         scratch = tuple(buffer for buffer in buffers if buffer.scope == "scratch")
-        return Program(self.workload.name, tensors, comprehension.size_variables, scratch, task, tiling.tasks, builder.steps)
+        return Program(
+            self.workload.name,
+            tensors,
+            comprehension.size_variables,
+            scratch,
+            task,
+            tiling.tasks,
+            builder.steps,
+        )
 
     def _tile(self, tile: Expr, first: Expr) -> None:
         order, builder = self.tiling.order, self.builder
         positions = dict(zip(order, unravel(tile, [self.tile_counts[axis] for axis in order]), strict=True))
         spans = [
-            Span(extent, builder.let_index("block", positions[axis], self.tile_counts[axis]) * size, index(size))
+            Span(
+                extent,
+                builder.let_index("block", positions[axis], self.tile_counts[axis]) * size,
+                index(size),
+            )
             for axis, (extent, size) in enumerate(zip(self.extents, self.tiling.tile, strict=True))
         ]
         for nest in self.tiling.nests:
@@ -86,12 +98,18 @@ class _Lowering:
             indices = tuple(sorted(used, key=lambda variable: variable is lane))
             tensor = Tensor(next(self.staging_names), operand.dtype, tuple(root.extents[v] for v in indices))
             element = tensor(*indices)
-            self._place(tensor, "scratch", _spans_of(element, box), Panels(len(indices) - 1, width) if width else None)
+            self._place(
+                tensor, "scratch", _spans_of(element, box), Panels(len(indices) - 1, width) if width else None
+            )
             copy = Stage(Statement(tensor, indices, operand), ((element, operand),))
             roles = Roles(Family.MAP, indices[-1]) if width else Roles(Family.PLAIN)
             period = product([self.tile_counts[axis] for axis in axes_that_reuse(operand, nest, self.tiling)])
             with self.builder.when(call("or", call("eq", tile, first), call("eq", tile % period, 0))):
-                self._emit(Nest(copy, roles, nest.lanes, vectors=nest.vectors) if width else Nest(copy, roles), box, "copy")
+                self._emit(
+                    Nest(copy, roles, nest.lanes, vectors=nest.vectors) if width else Nest(copy, roles),
+                    box,
+                    "copy",
+                )
             return element
 
         left, right = contraction.left, contraction.right
@@ -115,7 +133,11 @@ class _Lowering:
         panels: Panels | None = None,
     ) -> None:
         """Gives a buffer to a tensor, or to the part of it that one tile needs."""
-        shape = [self.builder.simplify(call("min", s.size, s.extent)) for s in spans] if spans else [*tensor.shape]
+        shape = (
+            [self.builder.simplify(call("min", s.size, s.extent)) for s in spans]
+            if spans
+            else [*tensor.shape]
+        )
         if panels:
             shape = panels.arrange(shape, ceil_div(shape[panels.axis], panels.width), index(panels.width))
         # An open extent's remainder starts at any column, from where a whole vector would cross panels.

@@ -48,19 +48,25 @@ class _Cell:
 
 
 class StageLoops:
-    def __init__(self, builder: Builder, nest: Nest, spans: Mapping[Var, Span], layouts: Mapping[Tensor, Layout]) -> None:
+    def __init__(
+        self, builder: Builder, nest: Nest, spans: Mapping[Var, Span], layouts: Mapping[Tensor, Layout]
+    ) -> None:
         self.builder, self.nest, self.layouts = builder, nest, layouts
         self.root, self.roles = nest.stage.root, nest.roles
         self.spans = {v: spans.get(v) or Span.whole(extent) for v, extent in self.root.extents.items()}
         self.lane = builder.new_index("lane", index(nest.lanes))
-        self.vectorisers = {n: Vectoriser(builder, self.lane, nest.lanes, n) for n in range(1, nest.lanes + 1)}
+        self.vectorisers = {
+            n: Vectoriser(builder, self.lane, nest.lanes, n) for n in range(1, nest.lanes + 1)
+        }
 
         simplify = Simplifier.over(self.root.extents)
         self.result = Local("result", self.root.target.dtype)
         self.value = lower_reads(self.root.value, layouts, simplify)
         self.stores = []
         for element, value in nest.stage.stores:
-            finished = rewrite_reads(value, lambda read: self.result if read.tensor is self.root.target else read)
+            finished = rewrite_reads(
+                value, lambda read: self.result if read.tensor is self.root.target else read
+            )
             destination = layouts[element.tensor].element(element.subscripts)
             self.stores.append((destination, lower_reads(finished, layouts, simplify)))
 
@@ -94,9 +100,13 @@ class StageLoops:
                 for step in range(count):
                     here = outer_point | {innermost: first + step}
                     for cell, accumulator in zip(cells, accumulators, strict=True):
-                        self._accumulate(accumulator, self._register(self.value, cell.point | here, cell.count))
+                        self._accumulate(
+                            accumulator, self._register(self.value, cell.point | here, cell.count)
+                        )
         results = [lane_of(total, self.lane) if self.roles.lane else total for total in accumulators]
-        self._finish([_Cell(c.point | {self.result: r}, c.count) for c, r in zip(cells, results, strict=True)])
+        self._finish(
+            [_Cell(c.point | {self.result: r}, c.count) for c, r in zip(cells, results, strict=True)]
+        )
 
     def _reduce_along_lanes(self, rows: Sequence[Point]) -> None:
         accumulators = [[self._accumulator() for _ in range(self.nest.vectors)] for _ in rows]
@@ -104,7 +114,9 @@ class StageLoops:
             for columns in self._columns():
                 for row, partials in zip(rows, accumulators, strict=True):
                     values = [self._padded(_Cell(row | outer_point | c.point, c.count)) for c in columns]
-                    self.builder.values([operand for value in values for operand in _operands_to_overlap(value)])
+                    self.builder.values(
+                        [operand for value in values for operand in _operands_to_overlap(value)]
+                    )
                     for accumulator, value in zip(partials, values, strict=False):
                         self._accumulate(accumulator, value)
         totals = self.builder.values([self._fold(partials) for partials in accumulators])
@@ -171,10 +183,14 @@ class StageLoops:
         assert weights
         assert lane
         reduced, extents = zip(*self.root.reduced, strict=True)
-        start = {variable: index(0) for variable in reduced} | {lane: point[lane] - self.lane + self.nest.width}
+        start = {variable: index(0) for variable in reduced} | {
+            lane: point[lane] - self.lane + self.nest.width
+        }
         panel = self._element(self.layouts[weights.tensor].element(weights.subscripts), point | start)
         row_tile, row_tiles = index(0), 1
-        if row and isinstance(height := self.builder.simplify(call("min", self.spans[row].size, self.spans[row].extent)), Const):
+        if row and isinstance(
+            height := self.builder.simplify(call("min", self.spans[row].size, self.spans[row].extent)), Const
+        ):
             row_tile = (point[row] - self.spans[row].start) // self.nest.rows
             row_tiles = math.ceil(height.value / self.nest.rows)
         step = row_tile * product(extents) + ravel([point[variable] for variable in reduced], extents)
@@ -213,7 +229,9 @@ class StageLoops:
             return
         lanes = self.nest.lanes
         for first, count in self._blocks(lane, self.nest.width):
-            yield [_Cell({lane: first + n + self.lane}, min(lanes, count - n)) for n in range(0, count, lanes)]
+            yield [
+                _Cell({lane: first + n + self.lane}, min(lanes, count - n)) for n in range(0, count, lanes)
+            ]
 
     def _blocks(self, variable: Var, size: int) -> Iterator[tuple[Expr, int]]:
         """Opens a loop over whole blocks, then a place for the remainder. Yields a start and a count in each.

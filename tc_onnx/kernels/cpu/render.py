@@ -37,7 +37,9 @@ def render(program: Program, lanes: int, description: str) -> str:
     names: dict[Buffer | Var, str] = {named: f"{named.name}_" for named in buffers}
     spell = Speller(names | {size: f"{size.name}_" for size in program.sizes})
     parameters = [f"int64_t {spell(variable)}" for variable in (program.task, *program.sizes)]
-    parameters += [f"{'const ' * (b.scope == 'input')}{c_type(b.dtype)} *restrict {names[b]}" for b in buffers]
+    parameters += [
+        f"{'const ' * (b.scope == 'input')}{c_type(b.dtype)} *restrict {names[b]}" for b in buffers
+    ]
     lines = [
         *(f"// {line}" for line in description.splitlines()),
         "",
@@ -54,7 +56,9 @@ def render(program: Program, lanes: int, description: str) -> str:
         "",
         f"int {program.name}(void *const *tensors, const int64_t *sizes, const tc_runtime *runtime) {{",
         "    tc_call call = {tensors, sizes, runtime, TC_OK};",
-        "    run_task(&call, 0);" if program.tasks == 1 else f"    runtime->parallel_for(runtime, run_task, {program.tasks}, &call);",
+        "    run_task(&call, 0);"
+        if program.tasks == 1
+        else f"    runtime->parallel_for(runtime, run_task, {program.tasks}, &call);",
         "    return call.status;",
         "}",
     ]
@@ -66,7 +70,11 @@ def _task(program: Program, spell: Speller) -> list[str]:
     builder = Builder()
     offsets = [index(0)]
     for buffer in program.scratch:
-        offsets.append(builder.simplify(offsets[-1] + ceil_div(buffer.size * buffer.dtype.itemsize, _ALIGNMENT) * _ALIGNMENT))
+        offsets.append(
+            builder.simplify(
+                offsets[-1] + ceil_div(buffer.size * buffer.dtype.itemsize, _ALIGNMENT) * _ALIGNMENT
+            )
+        )
     *starts, total = builder.values(offsets)
     arguments = ["task", *map(spell, program.sizes)]
     arguments += [f"call->tensors[{n}]" for n in range(len(program.tensors))]

@@ -75,7 +75,9 @@ class Schedules:
         self.workload, self.target = workload, target
         self.stages = [stage for stage in stages(workload.comprehension) if stage.stores]
         self.roles = [assign_roles(stage, workload) for stage in self.stages]
-        self.extents = [{v: workload.estimate(n) for v, n in stage.root.extents.items()} for stage in self.stages]
+        self.extents = [
+            {v: workload.estimate(n) for v, n in stage.root.extents.items()} for stage in self.stages
+        ]
         self.axis_extents = [self.extents[0][variable] for variable in self.stages[0].axes]
         self.space = self._space()
 
@@ -89,7 +91,9 @@ class Schedules:
         order = list(range(len(tile)))
         if schedule.get("order"):
             order.insert(0, order.pop())
-        tiles = math.prod(math.ceil(extent / size) for extent, size in zip(self.axis_extents, tile, strict=True))
+        tiles = math.prod(
+            math.ceil(extent / size) for extent, size in zip(self.axis_extents, tile, strict=True)
+        )
         return Tiling(nests, tuple(tile), tuple(order), max(1, min(schedule["tasks"], tiles)))
 
     def _nest(self, number: int, schedule: Schedule) -> Nest:
@@ -101,7 +105,16 @@ class Schedules:
             for knob, default in (("rows", 1), ("vectors", 1), ("unroll", 1), ("stage", 1), ("prefetch", 0))
         )
         can_stage = roles.contraction is not None and not roles.packable
-        return Nest(stage, roles, self.target.lanes, rows, vectors, unroll, can_stage and stages_right == 1, prefetch == 1)
+        return Nest(
+            stage,
+            roles,
+            self.target.lanes,
+            rows,
+            vectors,
+            unroll,
+            can_stage and stages_right == 1,
+            prefetch == 1,
+        )
 
     def _space(self) -> Space:
         work = sum(math.prod(extents.values()) for extents in self.extents)

@@ -51,12 +51,19 @@ class Speller:
             case Call(op, (left, right)) if op in _INFIX:
                 symbol, level = _INFIX[op]
                 # Two plain numbers would meet as `int`.
-                widen = f"({c_type(left.dtype)})" if isinstance(left, Const) and (isinstance(right, Const) or op.startswith("shift")) else ""
-                return f"{widen}{self(left, level or _UNARY)} {symbol} {self(right, level + 1 if level else _UNARY)}", level
+                widen = (
+                    f"({c_type(left.dtype)})"
+                    if isinstance(left, Const) and (isinstance(right, Const) or op.startswith("shift"))
+                    else ""
+                )
+                return (
+                    f"{widen}{self(left, level or _UNARY)} {symbol} {self(right, level + 1 if level else _UNARY)}",
+                    level,
+                )
             case Call(op, (operand,)) if op in _PREFIX:
                 return _PREFIX[op] + self(operand, _ATOM), _UNARY
         assert isinstance(expr, Call)
-        return (self._vector(expr) if expr.dtype.lanes > 1 else self._scalar(expr))
+        return self._vector(expr) if expr.dtype.lanes > 1 else self._scalar(expr)
 
     def _vector(self, expr: Call) -> tuple[str, int]:
         args = ", ".join(map(self, expr.args))

@@ -48,7 +48,10 @@ def available_cores() -> int:
     """The physical cores that this process may use, which is also ONNX Runtime's default thread count."""
     if not hasattr(os, "sched_getaffinity"):
         return os.cpu_count() or 1
-    siblings = (_read(f"/sys/devices/system/cpu/cpu{n}/topology/thread_siblings_list") or n for n in os.sched_getaffinity(0))
+    siblings = (
+        _read(f"/sys/devices/system/cpu/cpu{n}/topology/thread_siblings_list") or n
+        for n in os.sched_getaffinity(0)
+    )
     return len(set(siblings))
 
 
@@ -62,8 +65,15 @@ def _cache_bytes(level: int) -> int | None:
 
 def _processor() -> str:
     """Virtual machines often give every generation one name, so the model numbers are part of it."""
-    facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in _read("/proc/cpuinfo").splitlines())}
-    details = [f"{key} {facts[key]}" for key in ("cpu family", "model", "CPU implementer", "CPU part") if key in facts]
+    facts = {
+        key.strip(): value.strip()
+        for key, _, value in (line.partition(":") for line in _read("/proc/cpuinfo").splitlines())
+    }
+    details = [
+        f"{key} {facts[key]}"
+        for key in ("cpu family", "model", "CPU implementer", "CPU part")
+        if key in facts
+    ]
     return ", ".join([facts.get("model name", os.uname().machine), *details])
 
 

@@ -75,7 +75,9 @@ def _find_command() -> tuple[str, ...]:
 
 def _run(command: Sequence[str], folder: str | None = None) -> str:
     try:
-        done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+        )
     except OSError as error:
         raise RunError(f"the C compiler '{command[0]}' cannot be run: {error.strerror}") from None
     if done.returncode:

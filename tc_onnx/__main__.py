@@ -1,0 +1,3 @@
+from tc_onnx.cli import main
+
+main()

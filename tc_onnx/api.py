@@ -1,0 +1,71 @@
+"""The public functions. The compiler is imported only once one of them is called."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from tc_onnx.errors import system_failures
+from tc_onnx.options import DEFAULT_BUDGET, Options, check_threads
+
+StrPath = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Result:
+    """What `optimize` wrote. `manifest.json` in the bundle has the details."""
+
+    path: Path
+    library: Path | None  # None where no kernel was kept
+    speedup: float  # over fully optimised ONNX Runtime on the original file
+    error: float  # the largest difference from the original, as a fraction of its largest output
+
+
+def optimize(
+    model: StrPath,
+    output: StrPath | None = None,
+    *,
+    target: str = "auto",
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+    load_inputs: StrPath | None = None,
+    threads: int | None = None,
+    budget: float = DEFAULT_BUDGET,
+    keep_all: bool = False,
+    cache_dir: StrPath | None = None,
+    verbose: bool = False,
+) -> Result:
+    """Writes a bundle for an ONNX model, as `tc-onnx optimize` does. `verbose` shows progress and the table."""
+    options = Options(
+        Path(model),
+        Path(output if output is not None else f"{Path(model).stem}.tc"),
+        target,
+        input_shapes or {},
+        dims or {},
+        Path(load_inputs) if load_inputs is not None else None,
+        threads,
+        budget,
+        keep_all,
+        Path(cache_dir) if cache_dir is not None else user_cache_path("tc-onnx"),
+    )
+    from tc_onnx import pipeline
+    from tc_onnx.report import terminal
+
+    with system_failures(), terminal.progress() if verbose else nullcontext(lambda *_: None) as progress:
+        manifest, race = pipeline.optimize(options, progress)
+    if verbose:
+        terminal.show_bundle(options.output, manifest, race)
+    library = options.output / manifest.library if manifest.library else None
+    return Result(options.output, library, race.speedup.median if race else 1.0, manifest.error)
+
+
+def load(bundle: StrPath, *, threads: int | None = None) -> Any:
+    """An `onnxruntime.InferenceSession` for a bundle. Its library is native code, so load only bundles you trust."""
+    check_threads(threads)
+    from tc_onnx.bundle.manifest import open_bundle
+
+    return open_bundle(Path(bundle), threads, quiet=False)

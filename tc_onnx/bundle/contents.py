@@ -1,0 +1,83 @@
+"""What goes into a bundle."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from tc_onnx.fuse.plan import KernelCall, Plan
+from tc_onnx.graph.analysis import Graph
+from tc_onnx.graph.model import Node
+from tc_onnx.graph.regions import Region
+from tc_onnx.kernels.layouts import Panels
+from tc_onnx.kernels.workload import Workload
+from tc_onnx.tune.tuner import Tuned
+
+
+@dataclass(frozen=True)
+class Packing:
+    panels: Panels
+    shape: tuple[int, ...]  # as the kernel sees the constant, before it is packed
+
+
+@dataclass(frozen=True)
+class Operand:
+    """An input of a custom op: a value of the graph, or a constant in panels."""
+
+    value: str
+    packing: Packing | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class CustomOp:
+    name: str
+    region: Region
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class Contents:
+    graph: Graph
+    parts: list[CustomOp | Node]  # in running order
+    values: dict[str, str]  # the graph's name for each tensor that it has
+    tuned: dict[Workload, Tuned]
+    refusals: dict[Node, str]
+
+    @cached_property
+    def ops(self) -> list[CustomOp]:
+        return [part for part in self.parts if isinstance(part, CustomOp)]
+
+    @cached_property
+    def calls(self) -> list[KernelCall]:
+        return [call for op in self.ops for call in op.plan.calls]
+
+    @cached_property
+    def uses(self) -> Counter[Workload]:
+        return Counter(call.workload for call in self.calls)
+
+    def nodes_of(self, call: KernelCall) -> list[Node]:
+        return [self._numbered[number] for number in sorted(call.origins)]
+
+    def operands(self, op: CustomOp) -> list[Operand]:
+        """All that the op's original nodes take at run time, and the constants that its kernels read."""
+        fed = [Operand(value) for value in op.region.inputs if value not in self.graph.constants]
+        written = {name for call in op.plan.calls for name in call.outputs}
+        read = [
+            source
+            for call in op.plan.calls
+            for name, source in zip(call.inputs, self.sources(call), strict=True)
+            if name not in written
+        ]
+        return list(dict.fromkeys([*fed, *read]))
+
+    def sources(self, call: KernelCall) -> Iterator[Operand]:
+        """The form in which a kernel takes each of its inputs."""
+        packed = self.tuned[call.workload].kernel.packed
+        for name, tensor in zip(call.inputs, call.workload.comprehension.inputs, strict=True):
+            yield Operand(
+                self.values.get(name, ""), Packing(packed[tensor], tensor.sizes) if tensor in packed else None
+            )
+
+    @cached_property
+    def _numbered(self) -> dict[int, Node]:
+        return {node.number: node for node in self.graph.nodes}

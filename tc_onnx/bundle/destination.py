@@ -1,0 +1,76 @@
+"""Puts a bundle in its place in one step, and never over anything but an earlier bundle."""
+
+import ctypes
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tc_onnx.bundle.draft import listing
+from tc_onnx.bundle.manifest import Manifest
+from tc_onnx.errors import InputError
+
+_CURRENT_DIRECTORY, _RENAME_EXCHANGE = -100, 2  # Linux's constants for renameat2
+
+
+def require_replaceable(destination: Path) -> None:
+    if not destination.exists():
+        return
+    refusal = f"'{destination}' is in the way"
+    if not destination.is_dir():
+        raise InputError(f"{refusal}: it is not a folder; choose another with -o")
+    if present := listing(destination):
+        try:
+            foreign = set(present) - set(Manifest.read(destination).files)
+        except InputError:
+            raise InputError(
+                f"{refusal}: it holds something other than a bundle; choose another with -o"
+            ) from None
+        if foreign:
+            raise InputError(
+                f"{refusal}: '{min(foreign)}' in it is not part of the bundle, and would be lost"
+            )
+
+
+@contextmanager
+def staging(destination: Path) -> Iterator[Path]:
+    """A folder for drafts, on the destination's file system."""
+    parent = destination.resolve().parent
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".tc-onnx-", dir=parent) as folder:
+        yield Path(folder)
+
+
+def publish(draft: Path, destination: Path) -> None:
+    """Afterwards any earlier bundle lies in the staging folder, and goes with it."""
+    for path in (*draft.rglob("*"), draft):
+        _flush(path)
+    require_replaceable(destination)
+    destination = destination.resolve()
+    if not destination.exists():
+        draft.rename(destination)
+    elif not _exchange(draft, destination):
+        earlier = destination.rename(draft.with_suffix(".earlier"))
+        try:
+            draft.rename(destination)
+        except BaseException:
+            earlier.rename(destination)
+            raise
+
+
+def _exchange(a: Path, b: Path) -> bool:
+    """Swaps two folders atomically, if the system and the file system can."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    return (
+        rename is not None
+        and rename(_CURRENT_DIRECTORY, bytes(a), _CURRENT_DIRECTORY, bytes(b), _RENAME_EXCHANGE) == 0
+    )
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

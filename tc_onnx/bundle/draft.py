@@ -1,0 +1,109 @@
+"""A bundle that is written but not yet in its place, so that it can be checked and timed first."""
+
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from tc_onnx.bundle.contents import Contents
+from tc_onnx.bundle.library import build_library
+from tc_onnx.bundle.manifest import FILE_NAME, MODEL, Manifest
+from tc_onnx.bundle.models import original_model, rewritten_model
+from tc_onnx.bundle.weights import Weights
+from tc_onnx.graph.sessions import Session, open_session, session_options
+from tc_onnx.graph.timing import Race
+from tc_onnx.tune.bench import Setting
+
+_ORIGINAL = "original.onnx"
+
+
+class Draft:
+    def __init__(self, contents: Contents, setting: Setting, folder: Path) -> None:
+        self.contents, self.setting, self.folder = contents, setting, folder
+        self.library: Path | None = None
+        folder.mkdir()
+        model, self._weights = contents.graph.model, Weights(contents.graph, folder)
+        if contents.ops:
+            library = build_library(contents, setting.toolchain, setting.folder)
+            self.library = Path(shutil.copy(library.path, folder / library.file_name))
+            (folder / MODEL).write_bytes(
+                rewritten_model(contents, self._weights, library.domain).SerializeToString()
+            )
+        elif model.is_self_contained:
+            shutil.copyfile(model.path, folder / MODEL)
+        else:
+            self._write_original(MODEL)
+
+    def open(self, *, with_library: bool = True) -> Session:
+        options = session_options(
+            threads=self.setting.threads, library=self.library if with_library else None
+        )
+        return open_session(self.folder / MODEL, options)
+
+    def finish(self, error: float, race: Race | None) -> Manifest:
+        """Adds what running does not need: the original graph, the kernels' sources, and the manifest."""
+        contents, graph, host = self.contents, self.contents.graph, self.setting.toolchain.host
+        if self.library:
+            self._write_original(_ORIGINAL)
+            self._write_kernels()
+        shapes = {value.name: graph.sizes(value.name) for value in graph.model.required_inputs}
+        manifest = Manifest(
+            library=self.library.name if self.library else None,
+            original=_ORIGINAL if self.library else MODEL,
+            files=sorted([FILE_NAME, *listing(self.folder)]),
+            target={"device": "cpu", "instructions": host.instructions.name, "processor": host.processor},
+            threads=self.setting.threads,
+            input_shapes={name: list(shape) for name, shape in shapes.items() if shape is not None},
+            nodes={
+                "before": len(graph.model.nodes),
+                "after": len(contents.parts if self.library else graph.model.nodes),
+            },
+            kernels=self._kernel_entries(),
+            refusals=[
+                {"node": n.label, "operator": n.proto.op_type, "reason": why}
+                for n, why in contents.refusals.items()
+            ],
+            error=error,
+            timing=asdict(race) if race else None,
+        )
+        manifest.write(self.folder)
+        return manifest
+
+    def _write_original(self, name: str) -> None:
+        (self.folder / name).write_bytes(
+            original_model(self.contents.graph.model, self._weights).SerializeToString()
+        )
+
+    def _write_kernels(self) -> None:
+        (folder := self.folder / "kernels").mkdir()
+        for workload in self.contents.uses:
+            tuned = self.contents.tuned[workload]
+            for suffix, text in {
+                "tc": workload.source,
+                "c": tuned.kernel.source,
+                "json": tuned.record.to_json(),
+            }.items():
+                (folder / f"{workload.name}.{suffix}").write_text(text)
+
+    def _kernel_entries(self) -> list[dict[str, Any]]:
+        contents = self.contents
+        entries: dict[str, dict[str, Any]] = {
+            workload.name: {
+                "name": workload.name,
+                "seconds": contents.tuned[workload].record.seconds,
+                "calls": [],
+            }
+            for workload in contents.uses
+        }
+        for call in contents.calls:
+            entries[call.workload.name]["calls"].append([node.label for node in contents.nodes_of(call)])
+        return list(entries.values())
+
+
+def listing(folder: Path) -> list[str]:
+    """Everything in a folder but its subfolders, by relative path."""
+    return [
+        path.relative_to(folder).as_posix()
+        for path in folder.rglob("*")
+        if path.is_symlink() or not path.is_dir()
+    ]

@@ -1,0 +1,62 @@
+"""`manifest.json`, and opening a bundle through it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from tc_onnx.errors import InputError
+from tc_onnx.graph.sessions import Session, explained, open_session, session_options
+
+FORMAT = 1
+FILE_NAME = "manifest.json"
+MODEL = "model.onnx"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`docs/bundle.md` describes each field."""
+
+    library: str | None
+    original: str
+    files: list[str]
+    target: dict[str, Any]
+    threads: int
+    input_shapes: dict[str, list[int]]
+    nodes: dict[str, int]
+    kernels: list[dict[str, Any]]
+    refusals: list[dict[str, str]]
+    error: float
+    timing: dict[str, Any] | None
+
+    def write(self, folder: Path) -> None:
+        (folder / FILE_NAME).write_text(json.dumps({"format": FORMAT, **asdict(self)}, indent=1) + "\n")
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        path = folder / FILE_NAME
+        try:
+            data: Mapping[str, Any] = json.loads(path.read_bytes())
+            if data["format"] != FORMAT:
+                raise InputError(
+                    f"'{folder}' has bundle format {data['format']}; this tc-onnx reads format {FORMAT}"
+                )
+            manifest = cls(**{name: data[name] for name in cls.__dataclass_fields__})
+            for name in (manifest.library or MODEL, manifest.original):
+                if Path(name).name != name:
+                    raise InputError(f"'{path}' names '{name}', which is not a file in the bundle")
+        except OSError as error:
+            raise InputError(
+                f"'{folder}' is not a bundle: cannot read {FILE_NAME}: {error.strerror}"
+            ) from None
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"'{folder}' is not a bundle: its {FILE_NAME} is damaged or not ours") from None
+        return manifest
+
+
+def open_bundle(folder: Path, threads: int | None, *, quiet: bool) -> Session:
+    library = Manifest.read(folder).library
+    with explained(InputError, f"the bundle '{folder}' cannot be loaded"):
+        options = session_options(threads=threads, library=folder / library if library else None)
+        return open_session(folder / MODEL, options, quiet=quiet)

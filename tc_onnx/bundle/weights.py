@@ -1,0 +1,101 @@
+"""One file of weights that the rewritten model and the original graph share."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from tc_onnx.bundle.contents import Operand
+from tc_onnx.graph.analysis import Graph
+from tc_onnx.graph.model import Array, has_raw_data
+
+FILE_NAME = "model.onnx.data"
+
+_SMALLEST_EXTERNAL = 1 << 14  # bytes; ONNX Runtime's shape inference cannot read external tensors
+_ALIGNMENT = 4096
+_FIRST_OPSET_WITH_SLICE_INPUTS = 10
+
+
+class Weights:
+    def __init__(self, graph: Graph, folder: Path) -> None:
+        self.graph, self.model, self.path = graph, graph.model, folder / FILE_NAME
+        self.stored: dict[Operand, onnx.TensorProto] = {}
+        taken = [
+            *self.model.initializers,
+            *graph.types,
+            *(name for node in self.model.nodes for name in node.outputs),
+        ]
+        prefixes = (f"tc_onnx{n or ''}/" for n in count())
+        prefix = next(prefix for prefix in prefixes if not any(name.startswith(prefix) for name in taken))
+        self._names = (f"{prefix}{n}" for n in count())
+
+    def initializer(self, operand: Operand) -> onnx.TensorProto:
+        """A constant or default in the given form. Each form is written once."""
+        if operand not in self.stored:
+            self.stored[operand] = self._store(operand)
+        return self.stored[operand]
+
+    def unpack(self, operand: Operand) -> Iterator[onnx.NodeProto]:
+        """Standard nodes that turn a packed constant back into its value. ONNX Runtime folds them as it loads."""
+        assert operand.packing
+        panels, shape, packed = operand.packing.panels, operand.packing.shape, self.initializer(operand)
+        axis, rank = panels.axis, len(shape)
+        padded = [*shape[:axis], packed.dims[0] * panels.width, *shape[axis + 1 :]]
+        steps: list[tuple[str, dict[str, Sequence[int]]]] = [
+            ("Transpose", {"perm": [*range(1, axis + 1), 0, rank, *range(axis + 1, rank)]})
+        ]
+        if padded != list(shape):
+            steps += [
+                ("Reshape", {"shape": padded}),
+                ("Slice", {"starts": [0], "ends": [shape[axis]], "axes": [axis]}),
+            ]
+        steps += [("Reshape", {"shape": self.graph.constants[operand.value].dims})]
+
+        value = packed.name
+        for step, (op, lists) in enumerate(steps, 1):
+            node = helper.make_node(
+                op, [value], [value := operand.value if step == len(steps) else next(self._names)]
+            )
+            for name, integers in lists.items():
+                if op == "Reshape" or (op == "Slice" and self.model.opset >= _FIRST_OPSET_WITH_SLICE_INPUTS):
+                    node.input.append(next(self._names))
+                    yield constant_node(node.input[-1], numpy_helper.from_array(np.array(integers, np.int64)))
+                else:
+                    node.attribute.append(helper.make_attribute(name, integers))
+            yield node
+
+    def inline(self, value: str) -> onnx.TensorProto:
+        return numpy_helper.from_array(self.graph.array(value))
+
+    def _store(self, operand: Operand) -> onnx.TensorProto:
+        source = self.graph.constants.get(operand.value) or self.model.initializers[operand.value]
+        if operand.packing:
+            packed = operand.packing.panels.pack(self.model.array(source).reshape(operand.packing.shape))
+            return self._tensor(next(self._names), source.data_type, packed.shape, packed)
+        if has_raw_data(source):
+            return self._tensor(operand.value, source.data_type, source.dims, self.model.data(source))
+        renamed = onnx.TensorProto()
+        renamed.CopyFrom(source)
+        renamed.name = operand.value
+        return renamed
+
+    def _tensor(self, name: str, element: int, shape: Sequence[int], data: Array) -> onnx.TensorProto:
+        tensor = onnx.TensorProto(name=name, data_type=element, dims=shape)
+        if data.nbytes < _SMALLEST_EXTERNAL:
+            tensor.raw_data = data.tobytes()
+            return tensor
+        with self.path.open("ab") as file:
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+            offset = file.tell()
+            file.write(data.data)
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        for key, value in {"location": FILE_NAME, "offset": offset, "length": data.nbytes}.items():
+            tensor.external_data.add(key=key, value=str(value))
+        return tensor
+
+
+def constant_node(name: str, tensor: onnx.TensorProto) -> onnx.NodeProto:
+    return helper.make_node("Constant", [], [name], value=tensor)

@@ -1,0 +1,1 @@
+"""Which statements share a kernel. Decisions go by indices alone; nothing here knows of ONNX."""

@@ -1,0 +1,49 @@
+"""Inlining: views vanish, and a pointwise statement moves into its only reader."""
+
+from dataclasses import replace
+
+from tc_onnx.fuse.policy import points
+from tc_onnx.fuse.program import Program
+from tc_onnx.kernels.structure import as_contraction
+from tc_onnx.lang.ir import Const, Read, Statement
+from tc_onnx.lang.transform import value_at, with_value
+from tc_onnx.lang.traverse import rewrite_reads, walk
+
+_MOST_NODES = 120  # in one statement, which bounds its code size and its depth
+
+
+def inline(program: Program) -> None:
+    """Works backwards, so that readers that share a value have become one by the time it is reached.
+
+    `A(i) = X(i) + 1`, `B(i) = erf(A(i))` and `Y(i) = A(i) * B(i)` become `Y(i) = a * erf(a) where a = X(i) + 1`.
+    """
+    for name, statement in list(program.statements.items()):
+        if isinstance(statement.value, Const) and not statement.reduction:
+            _inline(program, name)
+    for name in reversed(list(program.statements)):
+        if _is_worth_inlining(program, program.statements[name]):
+            _inline(program, name)
+        if name not in program.outputs and not program.readers(name):
+            program.remove(name)
+
+
+def _inline(program: Program, name: str) -> None:
+    statement = program.statements[name]
+    for reader in program.readers(name):
+        value = rewrite_reads(
+            reader.value, lambda read: value_at(statement, read) if read.tensor is statement.target else read
+        )
+        program.set(replace(with_value(reader, value), origins=reader.origins | statement.origins))
+
+
+def _is_worth_inlining(program: Program, statement: Statement) -> bool:
+    uses = program.uses(statement.target.name)
+    size = len(walk(statement.value))
+    if statement.reduction or any(size + len(walk(reader.value)) > _MOST_NODES for reader, _ in uses):
+        return False
+    if isinstance(statement.value, Read) and not any(s.reads_memory for s in statement.value.subscripts):
+        return True
+    if len(uses) != 1 or statement.target.name in program.outputs:
+        return False
+    reader = uses[0][0]
+    return points(reader) <= points(statement) and as_contraction(reader) is None

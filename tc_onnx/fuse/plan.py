@@ -1,0 +1,66 @@
+"""From one large comprehension to a sequence of kernel calls."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from tc_onnx.fuse import reindex
+from tc_onnx.fuse.canonical import canonical
+from tc_onnx.fuse.grouping import group
+from tc_onnx.fuse.inline import inline
+from tc_onnx.fuse.long_reductions import split_long_reductions
+from tc_onnx.fuse.program import Program
+from tc_onnx.kernels.workload import Workload
+from tc_onnx.lang.ir import Comprehension, Statement
+from tc_onnx.lang.traverse import reads
+
+
+@dataclass(frozen=True)
+class KernelCall:
+    """The names are the large comprehension's. A kernel may see a tensor's memory in another shape."""
+
+    workload: Workload
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    origins: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Plan:
+    calls: tuple[KernelCall, ...]
+    originals: dict[str, Statement]  # for each tensor that moved, a view that gives it as it was defined
+
+
+def plan(comprehension: Comprehension, constants: Collection[str], cache: int) -> Plan:
+    """Fuses statements into kernels, for cores that keep `cache` bytes close. Inputs and outputs keep their layout."""
+    program = Program(comprehension)
+    reindex.drop_unit_dimensions(program)
+    inline(program)
+    reindex.align_epilogues(program)
+    reindex.choose_layouts(program)
+    reindex.split_at_factors(program)
+    originals = program.originals
+    program = Program(split_long_reductions(program.comprehension(comprehension.name)))
+    return Plan(
+        tuple(_call(program, statements, constants) for statements in group(program, cache)), originals
+    )
+
+
+def _call(program: Program, statements: list[Statement], constants: Collection[str]) -> KernelCall:
+    written = [statement.target for statement in statements]
+    inputs = tuple(
+        dict.fromkeys(r.tensor for s in statements for r in reads(s.value) if r.tensor not in written)
+    )
+    outputs = tuple(
+        tensor
+        for tensor in written
+        if tensor.name in program.outputs
+        or any(reader.target not in written for reader in program.readers(tensor.name))
+    )
+    kernel = canonical(Comprehension("kernel", inputs, outputs, tuple(statements)))
+    known = frozenset(new for new, old in zip(kernel.inputs, inputs, strict=True) if old.name in constants)
+    return KernelCall(
+        Workload(kernel, known),
+        tuple(tensor.name for tensor in inputs),
+        tuple(tensor.name for tensor in outputs),
+        frozenset().union(*(statement.origins for statement in statements)),
+    )

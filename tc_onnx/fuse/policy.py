@@ -1,0 +1,74 @@
+"""Whether sharing a kernel is worthwhile. Changing an answer here changes speed, never a result."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from tc_onnx.kernels.structure import Axis, as_contraction, shared_axes
+from tc_onnx.lang.ir import Const, Expr, Statement
+
+_OPEN_EXTENT = 128  # stands in for an extent that is not a number
+_MOST_STATEMENTS = 24
+_ENOUGH_TILES = 8
+_TOO_SMALL_FOR_THREADS = 1 << 17
+_SAVING = 8  # an intermediate this many times an operand's size pays for reading the operand again
+
+
+def size(extents: Iterable[Expr]) -> int:
+    return math.prod(extent.value if isinstance(extent, Const) else _OPEN_EXTENT for extent in extents)
+
+
+def points(statement: Statement) -> int:
+    return size(statement.extents.values())
+
+
+def is_worthwhile(
+    producer: Sequence[Statement], consumer: Sequence[Statement], merged: Sequence[Statement], cache: int
+) -> bool:
+    """Whether two groups run better as one. `cache` is the bytes that a core keeps close."""
+    if len(merged) > _MOST_STATEMENTS:
+        return False
+    axes, of_producer, of_consumer = (
+        shared_axes(merged),
+        len(shared_axes(producer)),
+        len(shared_axes(consumer)),
+    )
+    if len(axes) == of_producer == of_consumer and (axes or _is_small(merged)):
+        return True
+    # A small map that is broadcast would only take axes away from its reader.
+    if len(axes) < of_consumer and not any(statement.reduction for statement in producer):
+        return False
+    tiles = size(merged[0].extents[axis[0]] for axis in axes)
+    held = sum(size(statement.target.shape) * statement.target.dtype.itemsize for statement in merged)
+    return (
+        (tiles >= _ENOUGH_TILES or _is_small(merged))
+        and held // tiles <= cache
+        and all(
+            _keeps_its_reuse(statement, position, axes, cache) for position, statement in enumerate(merged)
+        )
+    )
+
+
+def _is_small(statements: Sequence[Statement]) -> bool:
+    return sum(map(points, statements)) <= _TOO_SMALL_FOR_THREADS
+
+
+def _keeps_its_reuse(statement: Statement, position: int, axes: Sequence[Axis], cache: int) -> bool:
+    """A contraction needs its batches kept apart, and what every tile reads of an operand to stay in cache."""
+    if (contraction := as_contraction(statement)) is None:
+        return True
+    tiled, extents = {axis[position] for axis in axes}, statement.extents
+    if not tiled.issuperset(contraction.batch):
+        return False
+    per_batch = [
+        size(
+            extent
+            for variable, extent in extents.items()
+            if variable in used and variable not in contraction.batch
+        )
+        for used in (contraction.left.variables, contraction.right.variables, statement.indices)
+    ]
+    for operand in (contraction.left, contraction.right):
+        per_tile = size(extents[variable] for variable in operand.variables - tiled if variable in extents)
+        if per_tile * operand.dtype.itemsize > cache // 2 and per_tile * _SAVING > max(per_batch):
+            return False
+    return True

@@ -1,0 +1,100 @@
+"""A comprehension under rewriting."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from tc_onnx.lang.algebra import Simplifier, address, is_division
+from tc_onnx.lang.dtypes import INDEX
+from tc_onnx.lang.ir import Comprehension, Expr, Read, Statement, Tensor, Var
+from tc_onnx.lang.transform import with_value
+from tc_onnx.lang.traverse import fresh_names, reads, rewrite_reads, walk
+
+Relocation = Callable[[tuple[Expr, ...]], Sequence[Expr]]  # an element's old subscripts to its new ones
+
+
+class Program:
+    """Tensors go by name, and keep it when their shape or layout changes."""
+
+    def __init__(self, comprehension: Comprehension) -> None:
+        self.inputs = {tensor.name: tensor for tensor in comprehension.inputs}
+        self.outputs = [tensor.name for tensor in comprehension.outputs]
+        self.statements: dict[str, Statement] = {}  # each after those that it reads
+        self.originals: dict[str, Statement] = {}  # each moved tensor as it was, as a view of what it is
+        self._readers: dict[str, dict[str, None]] = defaultdict(dict)
+        for statement in comprehension.statements:
+            self.set(with_value(statement, statement.value))
+
+    def tensor(self, name: str) -> Tensor:
+        return self.inputs.get(name) or self.statements[name].target
+
+    def readers(self, name: str) -> list[Statement]:
+        return [self.statements[reader] for reader in self._readers[name]]
+
+    def uses(self, name: str) -> list[tuple[Statement, Read]]:
+        return [
+            (reader, read)
+            for reader in self.readers(name)
+            for read in reads(reader.value)
+            if read.tensor.name == name
+        ]
+
+    def set(self, statement: Statement) -> None:
+        """Adds a statement, or replaces the one with its target's name in place."""
+        name = statement.target.name
+        self._forget_reads(name)
+        self.statements[name] = statement
+        for read in reads(statement.value):
+            self._readers[read.tensor.name][name] = None
+
+    def remove(self, name: str) -> None:
+        self._forget_reads(name)
+        del self.statements[name]
+
+    def move(self, new: Tensor | Statement, relocate: Relocation) -> None:
+        """Gives an input or a statement another shape, and points its readers at the same elements as before."""
+        tensor = new if isinstance(new, Tensor) else new.target
+        old = self.tensor(tensor.name)
+
+        def redirected(statement: Statement) -> Statement:
+            value = rewrite_reads(
+                statement.value,
+                lambda read: tensor(*relocate(read.subscripts)) if read.tensor is old else read,
+            )
+            return with_value(statement, value)
+
+        for reader in self.readers(old.name):
+            self.set(redirected(reader))
+        if isinstance(new, Tensor):
+            self.inputs[new.name] = new
+        else:
+            own = self.statements[old.name]
+            view = Statement(Tensor("original", old.dtype, old.shape), own.indices, old(*own.indices))
+            self.originals[old.name] = redirected(self.originals.get(old.name, view))
+            self.set(with_value(new, new.value))
+
+    def comprehension(self, name: str) -> Comprehension:
+        outputs = tuple(map(self.tensor, self.outputs))
+        return Comprehension(name, tuple(self.inputs.values()), outputs, tuple(self.statements.values()))
+
+    def _forget_reads(self, name: str) -> None:
+        for read in reads(self.statements[name].value) if name in self.statements else ():
+            self._readers[read.tensor.name].pop(name, None)
+
+
+def reshaped(statement: Statement, extents: dict[Var, Expr], value: Expr) -> Statement:
+    """The statement with other indices on its left."""
+    target = Tensor(statement.target.name, statement.target.dtype, tuple(extents.values()))
+    return replace(statement, target=target, indices=tuple(extents), value=value)
+
+
+def new_indices(statement: Statement, count: int) -> list[Var]:
+    names = fresh_names("i", (variable.name for variable in (*statement.extents, *statement.value.variables)))
+    return [Var(next(names), INDEX) for _ in range(count)]
+
+
+def divisions(statement: Statement) -> list[Expr]:
+    """The quotients and remainders that keep the statement's addresses from being linear in its indices."""
+    simplify = Simplifier.over(statement.extents)
+    addresses = rewrite_reads(statement.value, lambda read: Read(read.tensor, (address(read),)))
+    return [node for node in walk(simplify(addresses)) if is_division(node)]

@@ -1,0 +1,165 @@
+"""Changes of indices and layouts that make addresses linear and let statements share loops."""
+
+from dataclasses import replace
+
+from tc_onnx.fuse.program import Program, divisions, new_indices, reshaped
+from tc_onnx.lang.algebra import Simplifier, address, is_division, product
+from tc_onnx.lang.ir import Call, Const, Expr, Read, Statement, Tensor, Var, index
+from tc_onnx.lang.transform import with_value
+from tc_onnx.lang.traverse import reads, substitute, walk
+
+
+def drop_unit_dimensions(program: Program) -> None:
+    """`Y(b, i) = X(b, i, 0)` with `b` in 0:1 becomes `Y(i) = X(i)`."""
+    for name in [*program.inputs, *program.statements]:
+        tensor = program.tensor(name)
+        # A subscript that comes from data still has to be checked against the 1.
+        gathered = {
+            d for _, read in program.uses(name) for d, s in enumerate(read.subscripts) if s.reads_memory
+        }
+        kept = [d for d, extent in enumerate(tensor.shape) if extent is not index(1) or d in gathered]
+        if statement := program.statements.get(name):
+            reduced = tuple(pair for pair in statement.reduced if pair[1] is not index(1))
+            program.set(
+                replace(statement, reduced=reduced, reduction=statement.reduction if reduced else None)
+            )
+        if len(kept) < len(tensor.shape):
+            _keep_dimensions(program, name, kept)
+
+
+def align_epilogues(program: Program) -> None:
+    """Gives a pointwise statement the indices of the reduction that it finishes; its readers take the view.
+
+    `Q(h, i, d) = P(i, 32 * h + d) * s` becomes `Q(i, n) = P(i, n) * s`, which can run on P's accumulators.
+    """
+    for name in list(program.statements):
+        while (read := _finished_read(program, name)) and _split(program, name, walk(read)):
+            pass
+        statement = program.statements[name]
+        if read is None or all(isinstance(subscript, Var) for subscript in read.subscripts):
+            continue
+        simplify = Simplifier.over(statement.extents)
+        keeps_order = simplify(address(read) - address(statement.target(*statement.indices))) is index(0)
+        if keeps_order or name not in program.outputs:
+            _take_indices_of(program, statement, read)
+
+
+def choose_layouts(program: Program) -> None:
+    """Orders a temporary's dimensions as its reader walks them, where that spares a division.
+
+    `O(h, i, d)`, read as `O(k / 32, i, k % 32)`, is stored as `O(i, h, d)`, whose address is `384 * i + k`.
+    """
+    for name in [name for name in program.statements if name not in program.outputs]:
+        uses = program.uses(name)
+        for reader, read in uses:
+            if not _count_divisions(reader, read):
+                continue
+            order = sorted(range(len(read.subscripts)), key=lambda d: _pace(reader, read.subscripts[d]))
+            before = sum(_count_divisions(*use) for use in uses)
+            after = sum(_count_divisions(statement, _permuted(each, order)) for statement, each in uses)
+            # The last dimension stays, because its writer stores vectors along it.
+            if after < before and order[-1] == len(order) - 1:
+                _keep_dimensions(program, name, order)
+                break
+
+
+def split_at_factors(program: Program) -> None:
+    """`Y(n) = X(n % 8, n / 8)` becomes `Y(a, b) = X(b, a)`, in the same memory."""
+    for name in list(program.statements):
+        while _split(program, name, divisions(program.statements[name])):
+            pass
+
+
+def _keep_dimensions(program: Program, name: str, dimensions: list[int]) -> None:
+    tensor = program.tensor(name)
+    new: Tensor | Statement = Tensor(name, tensor.dtype, tuple(tensor.shape[d] for d in dimensions))
+    if statement := program.statements.get(name):
+        new = reshaped(
+            statement, {statement.indices[d]: tensor.shape[d] for d in dimensions}, statement.value
+        )
+    program.move(new, lambda subscripts: [subscripts[d] for d in dimensions])
+
+
+def _finished_read(program: Program, name: str) -> Read | None:
+    """A read of a reduction that has as many results as this pointwise statement."""
+    statement = program.statements[name]
+    for read in () if statement.reduction else reads(statement.value):
+        source = program.statements.get(read.tensor.name)
+        if source and source.reduction and product(read.tensor.shape) is product(statement.target.shape):
+            return read
+    return None
+
+
+def _take_indices_of(program: Program, statement: Statement, read: Read) -> None:
+    """Applies if each subscript is a number whose digits are indices, and each index is one digit."""
+    simplify, fresh = Simplifier.over(statement.extents), new_indices(statement, len(read.subscripts))
+    inverse: dict[Var, Expr] = {}
+    for variable, subscript, extent in zip(fresh, read.subscripts, read.tensor.shape, strict=True):
+        digits, place = simplify.linear(subscript), index(1)
+        for digit, weight in sorted(digits.terms.items(), key=lambda term: term[1]):
+            if (
+                not isinstance(digit, Var)
+                or digit in inverse
+                or index(weight) is not place
+                or digit not in statement.indices
+            ):
+                return
+            inverse[digit] = variable // place % statement.extents[digit]
+            place = simplify(place * statement.extents[digit])
+        if digits.constant or place is not extent:
+            return
+    if len(inverse) == len(statement.indices):
+        moved = reshaped(
+            statement, dict(zip(fresh, read.tensor.shape, strict=True)), substitute(statement.value, inverse)
+        )
+        program.move(
+            moved,
+            lambda old: [
+                substitute(s, dict(zip(statement.indices, old, strict=True))) for s in read.subscripts
+            ],
+        )
+
+
+def _split(program: Program, name: str, nodes: list[Expr]) -> bool:
+    """Splits one index that some node divides by a factor of its extent. Returns whether there was one."""
+    statement = program.statements[name]
+    for node in filter(is_division, nodes):
+        match node.operands:
+            case (Var() as variable, Const(factor)) if isinstance(
+                extent := statement.extents.get(variable), Const
+            ):
+                if 1 < factor < extent.value and extent.value % factor == 0:
+                    _split_index(program, statement, variable, factor)
+                    return True
+    return False
+
+
+def _split_index(program: Program, statement: Statement, variable: Var, factor: int) -> None:
+    outer, inner = new_indices(statement, 2)
+    value = substitute(statement.value, {variable: outer * factor + inner})
+    extents = list(statement.extents.items())
+    at, rank = list(statement.extents).index(variable), len(statement.indices)
+    extents[at : at + 1] = [(outer, Simplifier()(extents[at][1] // factor)), (inner, index(factor))]
+    if at >= rank:
+        program.set(with_value(replace(statement, reduced=tuple(extents[rank:])), value))
+    else:
+        new = reshaped(statement, dict(extents[: rank + 1]), value)
+        program.move(new, lambda old: [*old[:at], old[at] // factor, old[at] % factor, *old[at + 1 :]])
+
+
+def _pace(reader: Statement, subscript: Expr) -> tuple[int, int]:
+    """Sorts the subscripts that change slowly in the reader's loops before those that change quickly."""
+    loop = max(
+        (n for n, variable in enumerate(reader.extents) if variable in subscript.variables), default=-1
+    )
+    quotients = (node.args[1] for node in walk(subscript) if isinstance(node, Call) and node.op == "div")
+    return loop, -max((divisor.value for divisor in quotients if isinstance(divisor, Const)), default=1)
+
+
+def _permuted(read: Read, order: list[int]) -> Read:
+    tensor = Tensor(read.tensor.name, read.dtype, tuple(read.tensor.shape[d] for d in order))
+    return tensor(*(read.subscripts[d] for d in order))
+
+
+def _count_divisions(reader: Statement, read: Read) -> int:
+    return len(divisions(replace(reader, value=read)))

@@ -1,0 +1,166 @@
+"""Reading a model. Weights in external files stay on disk until their bytes are needed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+from onnx import numpy_helper
+
+from tc_onnx.errors import InputError
+
+Array = NDArray[Any]
+
+_FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    number: int  # its position in the file
+    proto: onnx.NodeProto
+
+    @property
+    def label(self) -> str:
+        return self.proto.name or f"{self.proto.op_type} #{self.number}"
+
+    @property
+    def is_standard(self) -> bool:
+        return self.proto.domain in ("", "ai.onnx")
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """Every value that the node needs, with those that its subgraphs capture."""
+        return tuple(dict.fromkeys(_needs(self.proto)))
+
+    @cached_property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(filter(None, self.proto.output))
+
+
+class Model:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.proto = _parse(path)
+        graph = self.proto.graph
+        self.initializers = {tensor.name: tensor for tensor in graph.initializer}
+        self.is_self_contained = not any(map(_is_external, graph.initializer))
+        for holder in (graph, *self.proto.functions):
+            for tensor in filter(_is_external, _inner_tensors(holder.node)):
+                self.is_self_contained = False
+                tensor.raw_data = self.data(tensor).tobytes()
+                tensor.ClearField("external_data")
+                tensor.ClearField("data_location")
+        self.nodes = _in_running_order([Node(number, node) for number, node in enumerate(graph.node)])
+        self.opset = max(
+            (each.version for each in self.proto.opset_import if each.domain in ("", "ai.onnx")), default=0
+        )
+        self.outputs = [value.name for value in graph.output]
+        self.required_inputs = [value for value in graph.input if value.name not in self.initializers]
+        is_modern = self.proto.ir_version >= _FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
+        # These may be fed, so an initializer among them is only a default.
+        self.inputs = list(graph.input) if is_modern else self.required_inputs
+
+    def data(self, tensor: onnx.TensorProto) -> NDArray[np.uint8]:
+        """The bytes of a tensor that is stored raw, in the model or beside it."""
+        if not _is_external(tensor):
+            return np.frombuffer(tensor.raw_data, np.uint8)
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        location = Path(entries.get("location", ""))
+        if location.is_absolute() or ".." in location.parts:
+            raise InputError(f"the data of '{tensor.name}' is at '{location}', outside the model's folder")
+        try:
+            start = int(entries.get("offset", 0))
+            itemsize = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+            length = int(entries.get("length", 0)) or int(np.prod(tensor.dims)) * itemsize
+            return (
+                np.memmap(self.path.parent / location, np.uint8, "r", start, length)
+                if length
+                else np.empty(0, np.uint8)
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"the data of '{tensor.name}' cannot be read from '{location}': {error}"
+            ) from None
+
+    def array(self, tensor: onnx.TensorProto) -> Array:
+        if not _is_external(tensor):
+            return numpy_helper.to_array(tensor)
+        return (
+            self.data(tensor)
+            .view(onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type))
+            .reshape(tuple(tensor.dims))
+        )
+
+
+def has_raw_data(tensor: onnx.TensorProto) -> bool:
+    return tensor.HasField("raw_data") or _is_external(tensor)
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    for attribute in node.attribute:
+        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read '{path}': {error.strerror}") from None
+    if not content:
+        raise InputError(f"'{path}' is empty")
+    if content.startswith(b"version https://git-lfs"):
+        raise InputError(f"'{path}' is a Git LFS pointer, not a model; fetch the model with 'git lfs pull'")
+    try:
+        proto = onnx.ModelProto.FromString(content)
+    except DecodeError:
+        raise InputError(f"'{path}' is not an ONNX model, or it is truncated") from None
+    if not proto.graph.output or not proto.opset_import:
+        raise InputError(f"'{path}' is not an ONNX model, or it is truncated: it has no outputs or no opset")
+    return proto
+
+
+def _is_external(tensor: onnx.TensorProto) -> bool:
+    return bool(tensor.data_location == onnx.TensorProto.EXTERNAL)
+
+
+def _inner_tensors(nodes: Any) -> Iterator[onnx.TensorProto]:
+    """The tensors in attributes and subgraphs."""
+    for node in nodes:
+        for attribute in node.attribute:
+            yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
+        for graph in subgraphs(node):
+            yield from graph.initializer
+            yield from _inner_tensors(graph.node)
+
+
+def _needs(node: onnx.NodeProto) -> Iterator[str]:
+    yield from filter(None, node.input)
+    for graph in subgraphs(node):
+        own = {value.name for value in (*graph.input, *graph.initializer)}
+        own.update(name for inner in graph.node for name in inner.output)
+        needed = [
+            *(name for inner in graph.node for name in _needs(inner)),
+            *(value.name for value in graph.output),
+        ]
+        yield from (name for name in needed if name not in own)
+
+
+def _in_running_order(nodes: list[Node]) -> list[Node]:
+    producers = {name: node.number for node in nodes for name in node.outputs}
+    flow: nx.DiGraph[int] = nx.DiGraph()
+    flow.add_nodes_from(range(len(nodes)))
+    flow.add_edges_from(
+        (producers[name], node.number) for node in nodes for name in node.inputs if name in producers
+    )
+    try:
+        return [nodes[number] for number in nx.lexicographical_topological_sort(flow)]
+    except nx.NetworkXUnfeasible:
+        raise InputError(
+            f"the graph has a cycle through '{nodes[nx.find_cycle(flow)[0][0]].label}'"
+        ) from None

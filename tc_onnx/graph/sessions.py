@@ -1,0 +1,46 @@
+"""ONNX Runtime sessions, set up in one place."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+
+from tc_onnx.errors import Error
+from tc_onnx.graph.model import Array
+
+Feed = Mapping[str, Array]
+Session = Any  # onnxruntime has no type annotations
+
+_ONLY_FATAL = 4  # other messages come back as exceptions, which are reported once
+
+
+def session_options(
+    *, threads: int | None = None, optimised: bool = True, library: Path | None = None
+) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or 0
+    if not optimised:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if library:
+        options.register_custom_ops_library(str(library.resolve()))
+    return options
+
+
+def open_session(model: Path | bytes, options: Any, *, quiet: bool = True) -> Session:
+    if quiet:
+        options.log_severity_level = _ONLY_FATAL
+    source = model if isinstance(model, bytes) else str(model)
+    return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+
+@contextmanager
+def explained(kind: type[Error], context: str) -> Iterator[None]:
+    """Turns ONNX Runtime's exceptions, which have no base class of their own, into ours."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        raise kind(f"{context}: {' '.join(str(error).split())}") from None

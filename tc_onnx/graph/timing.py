@@ -1,0 +1,76 @@
+"""Timing two sessions against each other on a noisy machine."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median, quantiles
+
+from tc_onnx.graph.sessions import Feed, Session
+
+_LEAST_ROUNDS = 9
+_BURST_SECONDS = 0.03
+_MOST_RUNS = 50  # in one burst
+_MARGIN = 1.01
+_REST_STEP, _LONGEST_REST = 0.002, 0.3
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Quartiles."""
+
+    low: float
+    median: float
+    high: float
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Spread":
+        return cls(*quantiles(values, method="inclusive"))
+
+
+@dataclass(frozen=True)
+class Race:
+    before: Spread  # seconds
+    after: Spread
+    speedup: Spread  # of the ratio within each round
+    rounds: int
+    is_faster: bool  # whether `after` wins by more than noise explains
+
+
+def race(before: Session, after: Session, feed: Feed, *, rounds: int, seconds: float = math.inf) -> Race:
+    """Alternates short bursts of the two for `rounds`, or for as many as fit in `seconds`."""
+    sessions, deadline = (before, after), time.monotonic() + seconds
+    slowest = max(_burst(session, feed, 1) for session in sessions)
+    runs = min(_MOST_RUNS, math.ceil(_BURST_SECONDS / slowest))
+    times: tuple[list[float], list[float]] = ([], [])
+    for done in range(rounds):
+        if done >= _LEAST_ROUNDS and time.monotonic() > deadline:
+            break
+        for side in (done % 2, 1 - done % 2):
+            times[side].append(_burst(sessions[side], feed, runs))
+    ratios = sorted(old / new for old, new in zip(*times, strict=True))
+    # The sign test's lower bound on the median, at about 97%.
+    surely = ratios[max(0, int(len(ratios) / 2 - math.sqrt(len(ratios))))]
+    return Race(Spread.of(times[0]), Spread.of(times[1]), Spread.of(ratios), len(ratios), surely > _MARGIN)
+
+
+def _burst(session: Session, feed: Feed, runs: int) -> float:
+    """The median time of a few runs, after one that refills the caches and wakes the threads."""
+    _rest()
+    session.run(None, feed)
+    times = []
+    for _ in range(runs):
+        started = time.perf_counter()
+        session.run(None, feed)
+        times.append(time.perf_counter() - started)
+    return median(times)
+
+
+def _rest() -> None:
+    """Waits until the other session's threads stop spinning, since they would take cores from this one."""
+    deadline = time.monotonic() + _LONGEST_REST
+    while time.monotonic() < deadline:
+        used = time.process_time()
+        time.sleep(_REST_STEP)
+        if time.process_time() - used < _REST_STEP / 4:
+            return

@@ -1,0 +1,52 @@
+"""The settings of one `optimize` run, checked once."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+
+from tc_onnx.errors import InputError
+
+DEFAULT_BUDGET = 100.0  # seconds
+
+_MOST_THREADS = 1024
+_LARGEST_EXTENT = (1 << 31) - 1
+
+
+@dataclass(frozen=True)
+class Options:
+    model: Path
+    output: Path
+    target: str
+    input_shapes: Mapping[str, Sequence[int]]
+    dims: Mapping[str, int]
+    inputs: Path | None
+    threads: int | None
+    budget: float
+    keep_all: bool
+    cache_dir: Path
+
+    def __post_init__(self) -> None:
+        if self.target not in ("auto", "cpu"):
+            raise InputError(f"the target '{self.target}' is not available; use 'cpu' or 'auto'")
+        if not 0 <= self.budget < math.inf:
+            raise InputError(f"the budget must be 0 or more seconds, not {self.budget}")
+        check_threads(self.threads)
+        for name, sizes in (
+            *self.input_shapes.items(),
+            *((name, [size]) for name, size in self.dims.items()),
+        ):
+            if not isinstance(sizes, Sequence) or not all(
+                isinstance(n, Integral) and 0 <= n <= _LARGEST_EXTENT for n in sizes
+            ):
+                raise InputError(f"the sizes of '{name}' must be whole numbers from 0 to {_LARGEST_EXTENT}")
+        if self.model.resolve().is_relative_to(self.output.resolve()):
+            raise InputError(
+                f"the model lies in '{self.output}', which the bundle would replace; choose another with -o"
+            )
+
+
+def check_threads(threads: int | None) -> None:
+    if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= _MOST_THREADS):
+        raise InputError(f"the number of threads must be from 1 to {_MOST_THREADS}, not {threads}")

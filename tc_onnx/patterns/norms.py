@@ -1,0 +1,89 @@
+"""Softmax and the normalisations. Each subtracts before it squares or exponentiates, so nothing cancels."""
+
+from collections.abc import Callable, Sequence
+
+import onnx
+
+from tc_onnx.lang.ir import Expr, Tensor, call
+from tc_onnx.patterns.operator import Operator, Pattern, Point, Refused, broadcast
+from tc_onnx.patterns.reductions import Rows
+
+_FIRST_OPSET_WITH_ONE_SOFTMAX_AXIS = 13
+
+
+def _softmax(op: Operator) -> None:
+    x, rows = op.input(), _softmax_rows(op)
+    largest = rows.fold("max", lambda at: x(*at))
+    powers = op.map(x.shape, lambda at: call("exp", x(*at) - largest(at)))
+    scale = rows.fold("add", lambda at: powers(*at), lambda total: 1 / total)
+    op.result(lambda at: powers(*at) * scale(at))
+
+
+def _log_softmax(op: Operator) -> None:
+    x, rows = op.input(), _softmax_rows(op)
+    largest = rows.fold("max", lambda at: x(*at))
+    offset = rows.fold("add", lambda at: call("exp", x(*at) - largest(at)), lambda total: call("log", total))
+    op.result(lambda at: x(*at) - largest(at) - offset(at))
+
+
+def _softmax_rows(op: Operator) -> Rows:
+    shape = op.input().shape
+    axis = op.axis(len(shape))
+    return Rows(
+        op, shape, [axis] if op.opset >= _FIRST_OPSET_WITH_ONE_SOFTMAX_AXIS else range(axis, len(shape))
+    )
+
+
+def _standardised(
+    op: Operator, x: Tensor, axes: Sequence[int], *, centred: bool = True
+) -> Callable[[Point], Expr]:
+    if op.attribute("stash_type", onnx.TensorProto.FLOAT) != onnx.TensorProto.FLOAT:
+        raise Refused("it asks for statistics in a type other than float")
+    rows, epsilon = Rows(op, x.shape, axes), op.attribute("epsilon")
+    mean = rows.fold("add", lambda at: x(*at), lambda total: total / rows.length(total)) if centred else None
+
+    def deviation(at: Point) -> Expr:
+        return x(*at) - mean(at) if mean else x(*at)
+
+    scale = rows.fold(
+        "add",
+        lambda at: deviation(at) * deviation(at),
+        lambda total: 1 / call("sqrt", total / rows.length(total) + epsilon),
+    )
+    return lambda at: deviation(at) * scale(at)
+
+
+def _layer_norm(op: Operator, *, centred: bool = True) -> None:
+    x = op.input()
+    standardised = _standardised(op, x, range(op.axis(len(x.shape)), len(x.shape)), centred=centred)
+
+    def value(at: Point) -> Expr:
+        scaled = standardised(at) * broadcast(op.input(1), at)
+        return scaled + broadcast(op.input(2), at) if op.has_input(2) else scaled
+
+    op.result(value)
+
+
+def _instance_norm(op: Operator) -> None:
+    x, gain, bias = op.inputs
+    standardised = _standardised(op, x, range(2, len(x.shape)))
+    op.result(lambda at: standardised(at) * gain(at[1]) + bias(at[1]))
+
+
+def _batch_norm(op: Operator) -> None:
+    if op.attribute("training_mode") or not op.attribute("spatial", 1) or len(op.input().shape) < 2:
+        raise Refused("only inference with statistics for each channel is supported")
+    op.attribute("momentum")  # matters only in training
+    x, gain, bias, mean, variance = op.inputs
+    scale = op.map(gain.shape, lambda at: gain(*at) / call("sqrt", variance(*at) + op.attribute("epsilon")))
+    op.result(lambda at: (x(*at) - mean(at[1])) * scale(at[1]) + bias(at[1]))
+
+
+PATTERNS: dict[str, Pattern] = {
+    "BatchNormalization": _batch_norm,
+    "InstanceNormalization": _instance_norm,
+    "LayerNormalization": _layer_norm,
+    "LogSoftmax": _log_softmax,
+    "RMSNormalization": lambda op: _layer_norm(op, centred=False),
+    "Softmax": _softmax,
+}

@@ -1,0 +1,166 @@
+"""What a pattern sees of its node, and how it writes statements."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import onnx
+
+from tc_onnx.graph.analysis import Graph
+from tc_onnx.graph.model import Array, Node
+from tc_onnx.graph.pinning import shape_of
+from tc_onnx.lang.dtypes import BY_NUMPY, INDEX
+from tc_onnx.lang.ir import Expr, Reduction, Statement, Tensor, Var, index
+
+Point = Sequence[Expr]  # a subscript for each dimension
+
+_TYPES = {onnx.helper.np_dtype_to_tensor_dtype(numpy): dtype for numpy, dtype in BY_NUMPY.items()}
+
+
+class Refused(Exception):
+    """The node stays with ONNX Runtime, for the reason given."""
+
+
+class Tensors:
+    """The tensor that stands for each value. Names are numbered, so a model's own never reach generated code."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.values: dict[str, str] = {}  # by tensor name
+        self._tensors: dict[str, Tensor] = {}
+
+    def __getitem__(self, value: str) -> Tensor:
+        if value not in self._tensors:
+            self._tensors[value] = self._describe(value, f"V{len(self._tensors)}")
+            self.values[self._tensors[value].name] = value
+        return self._tensors[value]
+
+    def _describe(self, value: str, name: str) -> Tensor:
+        value_type, sizes = self.graph.types.get(value), self.graph.sizes(value)
+        if value_type is None or (shape := shape_of(value_type)) is None:
+            raise Refused("the shape of one of its values is unknown")
+        if sizes is None:
+            unknown = next(extent for extent in shape if isinstance(extent, str))
+            raise Refused(
+                f"dimension '{unknown}' is open; pin it with --input-shapes or --dim"
+                if unknown
+                else "one of its dimensions is unknown"
+            )
+        if (element := value_type.tensor_type.elem_type) not in _TYPES:
+            raise Refused(f"the type {onnx.TensorProto.DataType.Name(element).lower()} is not supported")
+        if 0 in sizes:
+            raise Refused("one of its tensors is empty")
+        return Tensor(name, _TYPES[element], tuple(map(index, sizes)))
+
+
+class Operator:
+    def __init__(self, node: Node, tensors: Tensors) -> None:
+        self.node, self.tensors, self.graph = node, tensors, tensors.graph
+        self.opset = self.graph.model.opset
+        self.statements: list[Statement] = []
+        self.schema = onnx.defs.get_schema(node.proto.op_type, self.opset)
+        self.unread_attributes = {attribute.name for attribute in node.proto.attribute}
+
+    def has_input(self, position: int) -> bool:
+        return position < len(self.node.proto.input) and bool(self.node.proto.input[position])
+
+    def has_output(self, position: int) -> bool:
+        return position < len(self.node.proto.output) and bool(self.node.proto.output[position])
+
+    def input(self, position: int = 0) -> Tensor:
+        return self.tensors[self.node.proto.input[position]]
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [self.tensors[name] for name in self.node.proto.input if name]
+
+    def output(self, position: int = 0) -> Tensor:
+        return self.tensors[self.node.proto.output[position]]
+
+    def constant(self, position: int) -> Array:
+        if (name := self.node.proto.input[position]) not in self.graph.constants:
+            raise Refused(f"its input '{self.schema.inputs[position].name}' is not a constant")
+        return self.graph.array(name)
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        """The attribute's value, or else its default at this opset, or else `default`."""
+        self.unread_attributes.discard(name)
+        found = [attribute for attribute in self.node.proto.attribute if attribute.name == name]
+        if name in self.schema.attributes and self.schema.attributes[name].default_value.type:
+            found.append(self.schema.attributes[name].default_value)
+        value = onnx.helper.get_attribute_value(found[0]) if found else default
+        return value.decode() if isinstance(value, bytes) else value
+
+    def settled_by_output(self, *attributes: str) -> None:
+        """Passes over attributes whose whole effect shows in the outputs' types and shapes."""
+        self.unread_attributes.difference_update(attributes)
+
+    def integers(self, name: str) -> list[int] | None:
+        """A list that older opsets have as an attribute and newer ones as an input."""
+        for position, parameter in enumerate(self.schema.inputs):
+            if parameter.name == name:
+                return list(map(int, self.constant(position).flat)) if self.has_input(position) else None
+        values: list[int] | None = self.attribute(name)
+        return values
+
+    def axis(self, rank: int) -> int:
+        return int(self.attribute("axis")) % rank
+
+    def result(self, value: Callable[[Point], Expr], position: int = 0) -> None:
+        """Defines an output, element by element."""
+        target = self.output(position)
+        indices = _indices("i", len(target.shape))
+        self._add(Statement(target, indices, value(indices)))
+
+    def map(self, shape: Sequence[Expr], value: Callable[[Point], Expr]) -> Tensor:
+        """Defines a temporary, element by element."""
+        return self.fold(None, shape, (), lambda at, _: value(at))
+
+    def fold(
+        self,
+        reduction: Reduction | None,
+        shape: Sequence[Expr],
+        over: Sequence[Expr],
+        value: Callable[[Point, Point], Expr],
+    ) -> Tensor:
+        """Defines a temporary, each element of which folds `value` over a box with the extents `over`."""
+        indices, reduced = _indices("i", len(shape)), _indices("r", len(over))
+        term = value(indices, reduced)
+        target = Tensor(f"N{self.node.number}_{len(self.statements)}", term.dtype, tuple(shape))
+        self._add(
+            Statement(
+                target, indices, term, reduction if over else None, tuple(zip(reduced, over, strict=True))
+            )
+        )
+        return target
+
+    def _add(self, statement: Statement) -> None:
+        if statement.value.dtype != statement.target.dtype:
+            raise Refused("its inputs have different types")
+        self.statements.append(replace(statement, origins=frozenset([self.node.number])))
+
+
+Pattern = Callable[[Operator], None]
+
+
+def broadcast(tensor: Tensor, at: Point) -> Expr:
+    """The element that NumPy's broadcasting pairs with `at`."""
+    if len(tensor.shape) > len(at):
+        raise Refused("an input has more dimensions than the output")
+    trailing = at[len(at) - len(tensor.shape) :]
+    return tensor(*(0 if extent is index(1) else i for i, extent in zip(trailing, tensor.shape, strict=True)))
+
+
+def scalar(tensor: Tensor) -> Expr:
+    """The only element."""
+    return tensor(*[0] * len(tensor.shape))
+
+
+def replaced(at: Point, axes: Sequence[int], subscripts: Point) -> list[Expr]:
+    """`at` with other subscripts along some axes."""
+    others = dict(zip(axes, subscripts, strict=True))
+    return [others.get(axis, subscript) for axis, subscript in enumerate(at)]
+
+
+def _indices(stem: str, count: int) -> tuple[Var, ...]:
+    return tuple(Var(f"{stem}{number}", INDEX) for number in range(count))

@@ -1,0 +1,64 @@
+"""Translates a graph's nodes into statements, and regions of them into comprehensions."""
+
+from tc_onnx.graph.analysis import Graph
+from tc_onnx.graph.model import Node
+from tc_onnx.graph.regions import Region
+from tc_onnx.lang.dtypes import INDEX
+from tc_onnx.lang.ir import Comprehension, Statement, Var, const
+from tc_onnx.lang.traverse import reads
+from tc_onnx.patterns import elementwise, norms, products, reductions, views
+from tc_onnx.patterns.operator import Operator, Refused, Tensors
+
+PATTERNS = elementwise.PATTERNS | views.PATTERNS | reductions.PATTERNS | norms.PATTERNS | products.PATTERNS
+
+_OLDEST_OPSET = 7  # earlier ones broadcast by other rules
+
+
+class Translation:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.tensors = Tensors(graph)
+        self.statements: dict[Node, list[Statement]] = {}
+        self.refusals: dict[Node, str] = {}
+        for node in graph.nodes:
+            try:
+                self.statements[node] = self._translate(node)
+            except Refused as refusal:
+                self.refusals[node] = str(refusal)
+
+    def comprehension(self, region: Region) -> Comprehension:
+        """The region's statements. A constant with one element becomes a literal."""
+        statements = [statement for node in region.nodes for statement in self.statements[node]]
+        written = {statement.target for statement in statements}
+        inputs, literals = [], []
+        for tensor in dict.fromkeys(
+            r.tensor for s in statements for r in reads(s.value) if r.tensor not in written
+        ):
+            value = self.tensors.values[tensor.name]
+            if value in self.graph.constants and set(tensor.sizes) <= {1}:
+                indices = tuple(Var(f"i{axis}", INDEX) for axis in range(len(tensor.shape)))
+                literals.append(
+                    Statement(tensor, indices, const(self.graph.array(value).item(), tensor.dtype))
+                )
+            else:
+                inputs.append(tensor)
+        outputs = tuple(self.tensors[value] for value in region.outputs)
+        return Comprehension("region", tuple(inputs), outputs, (*literals, *statements))
+
+    def _translate(self, node: Node) -> list[Statement]:
+        if not node.is_standard or node.proto.op_type not in PATTERNS:
+            raise Refused("this operator has no translation")
+        if self.graph.model.opset < _OLDEST_OPSET:
+            raise Refused(f"opsets before {_OLDEST_OPSET} are not supported")
+        for name in node.inputs:
+            if name not in self.graph.constants:
+                self.tensors[name]  # a region checks the type and shape of all that enters it
+        op = Operator(node, self.tensors)
+        PATTERNS[node.proto.op_type](op)
+        if op.unread_attributes:
+            raise Refused(f"its attribute '{min(op.unread_attributes)}' is not supported")
+        if not {self.tensors[name] for name in node.outputs} <= {
+            statement.target for statement in op.statements
+        }:
+            raise Refused("its optional outputs are not supported")
+        return op.statements

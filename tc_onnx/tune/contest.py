@@ -1,0 +1,116 @@
+"""The search for one kernel's schedule: candidates are built, checked and raced against the best so far."""
+
+from collections.abc import Callable, Sequence
+from statistics import median
+from typing import TypeVar
+
+from tc_onnx.kernels.cpu.cost import CostModel
+from tc_onnx.kernels.cpu.kernel import Kernel
+from tc_onnx.kernels.cpu.space import Schedules
+from tc_onnx.kernels.workload import Schedule, Workload
+from tc_onnx.tune.bench import Bench, Setting
+from tc_onnx.tune.search import Genome, Search
+from tc_onnx.tune.workers import Failure, Workers
+
+T = TypeVar("T")
+
+_BUILD_SECONDS = 120
+_PREPARE_SECONDS = 600
+_LEAST_RUN_SECONDS = 10
+_HOPELESS = 100  # times the estimate, after which a candidate counts as hung
+_FINALISTS = 4
+_PATIENCE = 12  # generations without a gain
+_GAIN = 1.005
+
+
+class Contest:
+    def __init__(self, workload: Workload, setting: Setting, workers: Workers, weight_bytes: int) -> None:
+        self.workload, self.workers, self.weight_bytes = workload, workers, weight_bytes
+        self.schedules = Schedules(workload, setting.toolchain.host)
+        self.search = Search(self.schedules.space, CostModel(self.schedules, setting.threads).seconds, seed=0)
+        self.kernels: dict[Genome, Kernel] = {}  # those that passed their check
+        self.times: dict[Genome, float] = {}
+        self.failures: list[Failure] = []
+        self.is_over = False
+        self._tilings = {self.schedules.tiling(self.search.schedule(self.search.first_choice))}
+        self._idle_generations = 0
+
+    @property
+    def ranking(self) -> list[Genome]:
+        return sorted(self.times, key=self.times.__getitem__)
+
+    def genome(self, schedule: Schedule) -> Genome | None:
+        """A stored schedule as a member of this space, if it is one."""
+        space = self.schedules.space
+        fits = schedule.keys() == space.keys() and all(schedule[knob] in space[knob] for knob in space)
+        return tuple(schedule[knob] for knob in space) if fits else None
+
+    def generation(self, rounds: int) -> None:
+        children = self.search.offspring(self.times, self._is_new)
+        before = min(self.times.values(), default=float("inf"))
+        self.admit(children, build(self.workers, [(self, child) for child in children]), rounds)
+        gained = min(self.times.values(), default=before) * _GAIN < before
+        self._idle_generations = 0 if gained else self._idle_generations + 1
+        self.is_over = not children or self._idle_generations >= _PATIENCE
+
+    def admit(self, genomes: Sequence[Genome], built: Sequence[Kernel | Failure], rounds: int) -> None:
+        """Checks each new kernel on its own, and races those that are right against the elites."""
+        passed = []
+        for genome, kernel in zip(genomes, built, strict=True):
+            if isinstance(kernel, Failure):
+                self.failures.append(kernel)
+            elif failure := self._ask_prepared(Bench.check, kernel, runs=1):
+                self.failures.append(failure)
+            else:
+                self.kernels[genome] = kernel
+                passed.append(genome)
+        if passed:
+            self._race([*self.ranking[: self.search.breeding.elites], *passed], rounds)
+
+    def playoff(self, rounds: int) -> None:
+        """Times the best few afresh, beside the cost model's choice: the least of many noisy times is too low."""
+        finalists = [
+            g
+            for g in dict.fromkeys([*self.ranking[:_FINALISTS], self.search.first_choice])
+            if g in self.times
+        ]
+        earlier, self.times = self.times, {}
+        self._race(finalists, rounds)
+        self.times = self.times or earlier
+
+    def _race(self, genomes: Sequence[Genome], rounds: int) -> None:
+        """Times are taken relative to the first runner's in the same round, which cancels the machine's drift."""
+        kernels = [self.kernels[genome] for genome in genomes]
+        results = self._ask_prepared(
+            Bench.race, kernels, rounds, self.weight_bytes, runs=len(kernels) * (rounds + 2)
+        )
+        if not isinstance(results, Failure):
+            scale = self.times.get(genomes[0]) or median(results[0])
+            for genome, times in zip(genomes, results, strict=True):
+                self.times[genome] = scale * median(
+                    own / first for own, first in zip(times, results[0], strict=True)
+                )
+        elif len(genomes) == 1:
+            self.failures.append(results)
+            self.times.pop(genomes[0], None)
+        else:
+            for genome in genomes:  # alone, only the culprit is lost
+                self._race([genome], rounds)
+
+    def _ask_prepared(self, method: Callable[..., T], *arguments: object, runs: int) -> T | Failure:
+        timer = self.workers.timer
+        limit = _LEAST_RUN_SECONDS + runs * _HOPELESS * self.search.estimate(self.search.first_choice)
+        return timer.call(Bench.prepare, self.workload, timeout=_PREPARE_SECONDS) or timer.call(
+            method, *arguments, timeout=limit
+        )
+
+    def _is_new(self, genome: Genome) -> bool:
+        """Different schedules can round to the same loops."""
+        known = len(self._tilings)
+        self._tilings.add(self.schedules.tiling(self.search.schedule(genome)))
+        return len(self._tilings) > known
+
+
+def build(workers: Workers, entries: Sequence[tuple[Contest, Genome]]) -> list[Kernel | Failure]:
+    calls = [(contest.workload, contest.search.schedule(genome)) for contest, genome in entries]
+    return workers.map(Bench.build, calls, _BUILD_SECONDS)

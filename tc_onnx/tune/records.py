@@ -1,0 +1,102 @@
+"""Tuning records, and the cache that keeps them between runs."""
+
+import hashlib
+import json
+import os
+import tempfile
+import warnings
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from tc_onnx.kernels.workload import Schedule, Workload
+from tc_onnx.tune.bench import Setting
+
+FORMAT = 1
+# Raised whenever a schedule comes to mean other code, so that old winners are searched for again.
+GENERATOR_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Key:
+    """Everything that decides which schedule wins."""
+
+    comprehension: str  # with its shapes
+    constants: str
+    typical_sizes: str
+    target: str
+    threads: int
+    compiler: str
+
+    @classmethod
+    def of(cls, workload: Workload, setting: Setting) -> "Key":
+        host = setting.toolchain.host
+        return cls(
+            workload.source,
+            " ".join(sorted(tensor.name for tensor in workload.constants)),
+            " ".join(map(str, workload.typical_sizes)),
+            f"{host.instructions.name}; {host.processor}; caches {' '.join(map(str, host.caches))}",
+            setting.threads,
+            f"tc-onnx {GENERATOR_VERSION}; cc {setting.toolchain.version}",
+        )
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(asdict(self)).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Record:
+    key: Key
+    schedule: Schedule
+    seconds: float
+    first_choice_seconds: float | None  # of the cost model's schedule, in the same race
+    candidates: int
+    budget: float  # of the whole run that found it
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1) + "\n"
+
+    @classmethod
+    def from_json(cls, text: str) -> "Record":
+        data = json.loads(text)
+        if data["format"] != FORMAT:
+            raise ValueError(f"its format is {data['format']}, and this version reads {FORMAT}")
+        first_choice = data["first_choice_seconds"]
+        return cls(
+            Key(**data["key"]),
+            {str(knob): int(value) for knob, value in data["schedule"].items()},
+            float(data["seconds"]),
+            None if first_choice is None else float(first_choice),
+            int(data["candidates"]),
+            float(data["budget"]),
+        )
+
+
+class Cache:
+    """One file for each record. A cache that cannot be read or written costs time, and nothing else."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder / "records"
+
+    def get(self, key: Key) -> Record | None:
+        try:
+            record = Record.from_json(self._path(key).read_text())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+            warnings.warn(f"skipped the damaged tuning record {self._path(key)}: {error}", stacklevel=1)
+            return None
+        return record if record.key == key else None
+
+    def put(self, record: Record) -> None:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            descriptor, draft = tempfile.mkstemp(dir=self.folder, suffix=".tmp")
+            with os.fdopen(descriptor, "w") as file:
+                file.write(record.to_json())
+            Path(draft).replace(self._path(record.key))
+        except OSError as error:
+            warnings.warn(f"tuning records cannot be kept in {self.folder}: {error.strerror}", stacklevel=1)
+
+    def _path(self, key: Key) -> Path:
+        return self.folder / f"{key.digest}.json"

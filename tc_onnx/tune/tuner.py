@@ -1,0 +1,117 @@
+"""Tunes all of a model's kernels within one budget."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from tc_onnx.kernels.cpu.kernel import Kernel
+from tc_onnx.kernels.cpu.space import Schedules
+from tc_onnx.kernels.workload import Workload
+from tc_onnx.tune.bench import Setting
+from tc_onnx.tune.contest import Contest, build
+from tc_onnx.tune.records import Cache, Key, Record
+from tc_onnx.tune.search import Genome
+from tc_onnx.tune.workers import Failure, Workers
+
+_FIRST_ROUNDS, _SEARCH_ROUNDS, _PLAYOFF_ROUNDS = 3, 11, 41
+
+Progress = Callable[[str, float | None], None]  # what is happening, and the fraction done if that is known
+
+
+@dataclass(frozen=True)
+class Tuned:
+    kernel: Kernel
+    record: Record
+
+
+class Tuner:
+    def __init__(
+        self, setting: Setting, workers: Workers, cache: Cache, budget: float, progress: Progress
+    ) -> None:
+        self.setting, self.workers, self.cache, self.progress = setting, workers, cache, progress
+        self.budget = budget
+        self._spent = 0.0
+        self._results: dict[Workload, Tuned | Failure] = {}
+
+    def tune(self, uses: Mapping[Workload, int]) -> dict[Workload, Tuned | Failure]:
+        """The best kernel for each workload, given how often the model runs it. None is tuned twice."""
+        weight_bytes = self._weight_bytes(uses)
+        contests = [
+            Contest(w, self.setting, self.workers, weight_bytes) for w in uses if w not in self._results
+        ]
+        records = {contest: self.cache.get(Key.of(contest.workload, self.setting)) for contest in contests}
+        settled = self._start(records)
+        searched = self._search([c for c in contests if c.times and c not in settled], uses)
+        for contest in contests:
+            if contest in searched:
+                self.progress("Timing the finalists", None)
+                contest.playoff(_PLAYOFF_ROUNDS)
+            self._results[contest.workload] = self._conclude(
+                contest, settled.get(contest), contest in searched
+            )
+        return {workload: self._results[workload] for workload in uses}
+
+    def _start(self, records: Mapping[Contest, Record | None]) -> dict[Contest, Record]:
+        """Gives each contest a checked kernel. Returns the records that need no further search."""
+        self.progress(f"Compiling {len(records)} kernels", None)
+        starts: dict[Contest, list[Genome]] = {}
+        settled = {}
+        for contest, record in records.items():
+            starts[contest] = [contest.search.first_choice]
+            if record and (known := contest.genome(record.schedule)):
+                starts[contest] = list(dict.fromkeys([known, *starts[contest]]))
+                if record.budget >= self.budget:
+                    starts[contest], settled[contest] = [known], record
+        built = iter(
+            build(self.workers, [(c, genome) for c, genomes in starts.items() for genome in genomes])
+        )
+        for contest, genomes in starts.items():
+            contest.admit(genomes, [next(built) for _ in genomes], _FIRST_ROUNDS)
+            if not contest.times:
+                settled.pop(contest, None)
+                contest.generation(_FIRST_ROUNDS)
+        return settled
+
+    def _search(self, contests: list[Contest], uses: Mapping[Workload, int]) -> set[Contest]:
+        """Runs generations, always of the kernel that has had the least of its share of the model's time."""
+        shares = {contest: min(contest.times.values()) * uses[contest.workload] for contest in contests}
+        spent = dict.fromkeys(contests, 0.0)
+        while self._spent < self.budget and (running := [c for c in contests if not c.is_over]):
+            contest = min(running, key=lambda c: (spent[c] / shares[c], -shares[c]))
+            tried = sum(len(c.kernels) for c in contests)
+            self.progress(
+                f"Tuning {contest.workload.name}, {tried} candidates so far", self._spent / self.budget
+            )
+            started = time.monotonic()
+            contest.generation(_SEARCH_ROUNDS)
+            elapsed = time.monotonic() - started
+            spent[contest] += elapsed
+            self._spent += elapsed
+        return {contest for contest in contests if spent[contest]}
+
+    def _conclude(self, contest: Contest, settled: Record | None, was_searched: bool) -> Tuned | Failure:
+        if not contest.times:
+            return contest.failures[0]
+        best = contest.ranking[0]
+        record = settled or Record(
+            Key.of(contest.workload, self.setting),
+            contest.search.schedule(best),
+            contest.times[best],
+            contest.times.get(contest.search.first_choice),
+            len(contest.kernels) + len(contest.failures),
+            self.budget,
+        )
+        if was_searched:
+            self.cache.put(record)
+        return Tuned(contest.kernels[best], record)
+
+    def _weight_bytes(self, uses: Mapping[Workload, int]) -> int:
+        """The packed weights that one run of the model streams, up to what surely flushes the caches."""
+        host = self.setting.toolchain.host
+        total = sum(
+            count * roles.packable.tensor.nbytes
+            for workload, count in uses.items()
+            for roles in Schedules(workload, host).roles
+            if roles.packable
+        )
+        return min(total, 3 * host.caches[-1])

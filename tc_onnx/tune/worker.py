@@ -1,0 +1,24 @@
+"""A worker process: answers calls on one `Bench` until its parent hangs up."""
+
+import sys
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from tc_onnx.errors import Error
+from tc_onnx.tune.bench import Bench
+
+
+def serve(connection: Connection) -> None:
+    with suppress(EOFError, ConnectionError):
+        bench = Bench(connection.recv())
+        while True:
+            method, arguments = connection.recv()
+            try:
+                reply = True, method(bench, *arguments)
+            except Exception as error:  # whatever went wrong, it costs only this candidate
+                reply = False, str(error) if isinstance(error, Error) else repr(error)
+            connection.send(reply)
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])))

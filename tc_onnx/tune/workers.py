@@ -1,0 +1,103 @@
+"""Worker processes, so that a candidate that crashes or hangs loses only itself."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing import Pipe
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from tc_onnx.tune.bench import Setting
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+
+
+class Worker:
+    """One process with a `Bench`. After a crash or a hang it is replaced."""
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self._closed = False
+        self._start()
+
+    def call(self, method: Callable[..., T], *arguments: Any, timeout: float) -> T | Failure:
+        """Calls a method of the worker's `Bench`."""
+        try:
+            self._connection.send((method, arguments))
+            if self._connection.poll(timeout):
+                succeeded, reply = self._connection.recv()
+                return reply if succeeded else Failure(reply)  # type: ignore[no-any-return]
+            failure = Failure(f"it did not finish within {timeout:.0f} s")
+        except (EOFError, OSError):
+            status = self._process.wait()
+            failure = Failure(
+                f"it crashed: {signal.strsignal(-status) if status < 0 else f'exit status {status}'}"
+            )
+        self._stop()
+        if not self._closed:
+            self._start()
+        return failure
+
+    def close(self) -> None:
+        self._closed = True
+        self._stop()
+
+    def _start(self) -> None:
+        self._connection, theirs = Pipe()
+        # A BLAS pool would spin, and take cores from the candidates.
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "tc_onnx.tune.worker", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=environment,
+                process_group=0,  # so that its compilers end with it
+            )
+        self._connection.send(self.setting)
+
+    def _stop(self) -> None:
+        if self._process.poll() is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+
+
+class Workers:
+    """All workers build at once. Only `timer` runs candidates, and only while the others rest."""
+
+    def __init__(self, setting: Setting, count: int) -> None:
+        self._workers = [Worker(setting) for _ in range(count)]
+        self.timer = self._workers[0]
+        self._idle: SimpleQueue[Worker] = SimpleQueue()
+        for worker in reversed(self._workers):
+            self._idle.put(worker)
+        self._threads = ThreadPoolExecutor(count)
+
+    def map(
+        self, method: Callable[..., T], calls: Sequence[tuple[Any, ...]], timeout: float
+    ) -> list[T | Failure]:
+        def call(arguments: tuple[Any, ...]) -> T | Failure:
+            worker = self._idle.get()
+            try:
+                return worker.call(method, *arguments, timeout=timeout)
+            finally:
+                self._idle.put(worker)
+
+        return list(self._threads.map(call, calls))
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for worker in self._workers:
+            worker.close()
+        self._threads.shutdown()
