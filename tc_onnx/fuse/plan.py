@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tc_onnx.fuse import reindex
 from tc_onnx.fuse.canonical import canonical
+from tc_onnx.fuse.factors import hoist_factors, multiply_by_reciprocals
 from tc_onnx.fuse.grouping import group
 from tc_onnx.fuse.inline import inline
 from tc_onnx.fuse.long_reductions import split_long_reductions
@@ -35,13 +36,15 @@ def plan(comprehension: Comprehension, constants: Collection[str], cache: int) -
     program = Program(comprehension)
     reindex.drop_unit_dimensions(program)
     inline(program)
+    program.rewrite(hoist_factors)
+    inline(program)
+    program.rewrite(multiply_by_reciprocals)
     reindex.align_epilogues(program)
     reindex.choose_layouts(program)
     reindex.split_at_factors(program)
-    originals = program.originals
-    program = Program(split_long_reductions(program.comprehension(comprehension.name)))
+    program.rewrite(split_long_reductions)
     return Plan(
-        tuple(_call(program, statements, constants) for statements in group(program, cache)), originals
+        tuple(_call(program, statements, constants) for statements in group(program, cache)), program.originals
     )
 
 

@@ -25,6 +25,15 @@ class Program:
         for statement in comprehension.statements:
             self.set(with_value(statement, statement.value))
 
+    def rewrite(self, rule: Callable[[Comprehension], Comprehension]) -> None:
+        """Applies a rewrite that keeps every tensor as it is, but may add others between them."""
+        before = dict(self.statements)
+        for statement in rule(self.comprehension("program")).statements:
+            name = statement.target.name
+            if statement != before.get(name):
+                self.set(with_value(statement, statement.value))
+            self.statements[name] = self.statements.pop(name)
+
     def tensor(self, name: str) -> Tensor:
         return self.inputs.get(name) or self.statements[name].target
 

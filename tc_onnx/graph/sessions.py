@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import onnxruntime
+from numpy.typing import NDArray
 
 from tc_onnx.errors import Error
-from tc_onnx.graph.model import Array
 
-Feed = Mapping[str, Array]
+Feed = Mapping[str, NDArray[Any]]
 Session = Any  # onnxruntime has no type annotations
 
 _ONLY_FATAL = 4  # other messages come back as exceptions, which are reported once

@@ -3,7 +3,9 @@
 import math
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median, quantiles
 
 from tc_onnx.graph.sessions import Feed, Session
@@ -12,7 +14,7 @@ _LEAST_ROUNDS = 9
 _BURST_SECONDS = 0.03
 _MOST_RUNS = 50  # in one burst
 _MARGIN = 1.01
-_REST_STEP, _LONGEST_REST = 0.002, 0.3
+_REST_STEP, _LONGEST_REST = 0.002, 0.2
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,14 @@ def _burst(session: Session, feed: Feed, runs: int) -> float:
 def _rest() -> None:
     """Waits until the other session's threads stop spinning, since they would take cores from this one."""
     deadline = time.monotonic() + _LONGEST_REST
-    while time.monotonic() < deadline:
-        used = time.process_time()
+    while time.monotonic() < deadline and _running_threads() != 1:
         time.sleep(_REST_STEP)
-        if time.process_time() - used < _REST_STEP / 4:
-            return
+
+
+def _running_threads() -> int:
+    """Of this process, with the caller; 0 where the system does not tell."""
+    count = 0
+    for status in Path("/proc/self/task").glob("*/stat"):
+        with suppress(OSError):
+            count += status.read_bytes().rpartition(b") ")[2].startswith(b"R")
+    return count

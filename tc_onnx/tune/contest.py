@@ -19,7 +19,7 @@ _PREPARE_SECONDS = 600
 _LEAST_RUN_SECONDS = 10
 _HOPELESS = 100  # times the estimate, after which a candidate counts as hung
 _FINALISTS = 4
-_PATIENCE = 12  # generations without a gain
+_PATIENCE = 8  # generations without a gain
 _GAIN = 1.005
 
 

@@ -1,6 +1,7 @@
 """Tunes all of a model's kernels within one budget."""
 
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -92,6 +93,9 @@ class Tuner:
     def _conclude(self, contest: Contest, settled: Record | None, was_searched: bool) -> Tuned | Failure:
         if not contest.times:
             return contest.failures[0]
+        if failures := contest.failures:
+            lost = f"{len(failures)} candidates for {contest.workload.name} were lost"
+            warnings.warn(f"{lost}; the first: {failures[0].reason}", stacklevel=1)
         best = contest.ranking[0]
         record = settled or Record(
             Key.of(contest.workload, self.setting),

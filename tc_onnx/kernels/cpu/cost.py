@@ -17,8 +17,9 @@ _OPERATION = 0.5
 _SLOW_OPERATIONS = {"div": 3.5, "sqrt": 5, "exp": 8, "log": 12, "erf": 10, "tanh": 9, "max": 1, "min": 1}
 _LOOP_STEP, _LOOP_ENTRY, _LANE_FOLD = 0.4, 12, 10
 _TILE, _TASK, _DISPATCH = 20, 150, 5000
-_BYTES_PER_CYCLE = (32, 16, 6)  # from L2, L3 and memory
+_BYTES_PER_CYCLE = (128, 16, 6)  # from L2, L3 and memory
 _EXPOSED = 0.2  # the share of a cache transfer that arithmetic does not hide
+_PREFETCH, _CACHE_LINE = 1, 64
 _CODE_SIZE = 1e-5  # for each unrolled operation; it breaks ties in favour of kernels that compile quickly
 _SPARE_THREADS = 0.002  # for each halving of the tasks below 32: a bundle may meet more threads than now
 
@@ -120,11 +121,12 @@ class CostModel:
         cycles += self._transfer(fetches(contraction.left) * left, _bytes(contraction.left, extents))
         whole = _bytes(contraction.right, extents)
         if nest.roles.packable:
-            waiting = (
-                whole / _BYTES_PER_CYCLE[2]
-                + max(0, fetches(contraction.right) * right - whole) / _BYTES_PER_CYCLE[1]
-            )
-            return cycles + waiting * (_EXPOSED if nest.prefetch else 1)
+            stays = right <= self.target.caches[1] / 2
+            again = max(0, (fetches(contraction.right) if stays else tiles) * right - whole)
+            waiting = whole / _BYTES_PER_CYCLE[2] + again / _BYTES_PER_CYCLE[1]
+            if not nest.prefetch:
+                return cycles + waiting
+            return cycles + waiting * _EXPOSED + _PREFETCH * tiles * right / _CACHE_LINE
         if nest.stages_right:
             copies = max(fetches(contraction.right), tiling.tasks) * right / (4 * nest.lanes)
             return (

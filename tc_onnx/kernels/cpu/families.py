@@ -16,6 +16,7 @@ class Family(Enum):
     MAP = "map"  # vectors of neighbouring results, each with its own reduction if there is one
     REDUCTION = "reduction"  # vectors along a reduced index, folded at the end
     CONTRACTION = "contraction"  # a map whose tile reuses each loaded value across rows or columns
+    COPY = "copy"  # a map that stages a contraction's operand, panel by panel
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,7 @@ class _Lowering:
             for element, _ in nest.stage.stores:
                 if element.tensor not in self.layouts:
                     self._place(element.tensor, "scratch", _spans_of(element, box))
-            self._emit(nest, box, nest.roles.family.value)
+            self._emit(nest, box)
 
     def _with_staged_operands(self, nest: Nest, box: dict[Var, Span], tile: Expr, first: Expr) -> Nest:
         """Copies the right operand into panels if the schedule says so, and the left if it needs computing."""
@@ -102,14 +102,13 @@ class _Lowering:
                 tensor, "scratch", _spans_of(element, box), Panels(len(indices) - 1, width) if width else None
             )
             copy = Stage(Statement(tensor, indices, operand), ((element, operand),))
-            roles = Roles(Family.MAP, indices[-1]) if width else Roles(Family.PLAIN)
+            loops = Nest(copy, Roles(Family.PLAIN))
+            if width:
+                roles = Roles(Family.COPY, lane, indices[-2] if len(indices) > 1 else None)
+                loops = Nest(copy, roles, nest.lanes, vectors=nest.vectors)
             period = product([self.tile_counts[axis] for axis in axes_that_reuse(operand, nest, self.tiling)])
             with self.builder.when(call("or", call("eq", tile, first), call("eq", tile % period, 0))):
-                self._emit(
-                    Nest(copy, roles, nest.lanes, vectors=nest.vectors) if width else Nest(copy, roles),
-                    box,
-                    "copy",
-                )
+                self._emit(loops, box)
             return element
 
         left, right = contraction.left, contraction.right
@@ -119,9 +118,9 @@ class _Lowering:
             right = stage(right, nest.width)
         return replace(nest, stage=replace(nest.stage, root=replace(root, value=left * right)))
 
-    def _emit(self, nest: Nest, box: dict[Var, Span], purpose: str) -> None:
+    def _emit(self, nest: Nest, box: dict[Var, Span]) -> None:
         names = ", ".join(element.tensor.name for element, _ in nest.stage.stores)
-        self.builder.steps.append(Comment(f"{names}: {purpose}"))
+        self.builder.steps.append(Comment(f"{names}: {nest.roles.family.value}"))
         with self.builder.scope(self.builder.steps):
             StageLoops(self.builder, nest, box, self.layouts).emit()
 

@@ -13,7 +13,7 @@ from tc_onnx.kernels.cpu.vectorise import Vectoriser, lane_of
 from tc_onnx.kernels.layouts import Layout, lower_reads
 from tc_onnx.kernels.loops import Load, Local
 from tc_onnx.lang.algebra import Simplifier, product, ravel
-from tc_onnx.lang.ir import Call, Const, Expr, Tensor, Var, call, identity, index
+from tc_onnx.lang.ir import Call, Const, Expr, Read, Tensor, Var, call, identity, index
 from tc_onnx.lang.traverse import rewrite_reads, substitute
 
 Point = dict[Var, Expr]
@@ -76,7 +76,7 @@ class StageLoops:
             if self.roles.family is Family.REDUCTION:
                 for rows in self._rows(point):
                     self._reduce_along_lanes(rows)
-            elif self.roles.family is Family.CONTRACTION:
+            elif self.roles.family in (Family.CONTRACTION, Family.COPY):
                 # Rows run inside columns, so that a panel stays in cache while all rows use it.
                 for columns in self._columns():
                     for rows in self._rows(point):
@@ -178,25 +178,29 @@ class StageLoops:
                 self.builder.store(destination, value)
 
     def _prefetch(self, point: Point, steps: int) -> None:
-        """Fetches a share of the next panel, so that all row tiles together fetch the whole of it."""
-        weights, lane, row = self.roles.packable, self.roles.lane, self.roles.row
-        assert weights
+        """Fetches what later tiles will read, a little with each step of the reduction."""
+        contraction, lane, row = self.roles.contraction, self.roles.lane, self.roles.row
+        assert contraction
         assert lane
         reduced, extents = zip(*self.root.reduced, strict=True)
-        start = {variable: index(0) for variable in reduced} | {
-            lane: point[lane] - self.lane + self.nest.width
-        }
-        panel = self._element(self.layouts[weights.tensor].element(weights.subscripts), point | start)
+        done = ravel([point[variable] for variable in reduced], extents)
+
+        def fetch(operand: Expr, start: Point, step: Expr, per_step: int) -> None:
+            if isinstance(operand, Read) and not any(s.reads_memory for s in operand.subscripts):
+                element = self.layouts[operand.tensor].element(operand.subscripts)
+                first = self._at(element.offset, point | dict.fromkeys(reduced, index(0)) | start)
+                for line in range(0, steps * per_step, _FLOATS_PER_CACHE_LINE):
+                    self.builder.prefetch(Load(element.buffer, first + step * per_step + line, element.dtype))
+
+        # Each row tile fetches its share of the next panel.
         row_tile, row_tiles = index(0), 1
-        if row and isinstance(
-            height := self.builder.simplify(call("min", self.spans[row].size, self.spans[row].extent)), Const
-        ):
+        if row and (height := self.builder.simplify.bounds(self.spans[row].count)[1]) < math.inf:
             row_tile = (point[row] - self.spans[row].start) // self.nest.rows
-            row_tiles = math.ceil(height.value / self.nest.rows)
-        step = row_tile * product(extents) + ravel([point[variable] for variable in reduced], extents)
-        share = math.ceil(self.nest.width / row_tiles)
-        for line in range(0, steps * share, _FLOATS_PER_CACHE_LINE):
-            self.builder.prefetch(Load(panel.buffer, panel.offset + step * share + line, panel.dtype))
+            row_tiles = max(1, math.ceil(height / self.nest.rows))
+        next_panel = {lane: point[lane] - self.lane + self.nest.width}
+        fetch(contraction.right, next_panel, row_tile * product(extents) + done, math.ceil(self.nest.width / row_tiles))
+        if row and self.nest.prefetch > 1:
+            fetch(contraction.left, {row: point[row] + self.nest.rows}, done, self.nest.rows)
 
     def _register(self, value: Expr, point: Point, count: int) -> Expr:
         scalar = self._at(value, point)

@@ -46,7 +46,7 @@ def render(program: Program, lanes: int, description: str) -> str:
         f"#define TC_LANES {lanes}",
         c_file("runtime.h"),
         c_file("vectors.h"),
-        f"static __attribute__((noinline)) int compute({', '.join(parameters)}) {{",
+        f"static __attribute__((noinline)) int {program.name}_body({', '.join(parameters)}) {{",
         *_indented([*_steps(program.body, spell), "return TC_OK;"]),
         "}",
         "",
@@ -66,7 +66,7 @@ def render(program: Program, lanes: int, description: str) -> str:
 
 
 def _task(program: Program, spell: Speller) -> list[str]:
-    """Finds scratch for one task, and unpacks the call into `compute`'s arguments."""
+    """Finds scratch for one task, and unpacks the call into the body's arguments."""
     builder = Builder()
     offsets = [index(0)]
     for buffer in program.scratch:
@@ -79,7 +79,7 @@ def _task(program: Program, spell: Speller) -> list[str]:
     arguments = ["task", *map(spell, program.sizes)]
     arguments += [f"call->tensors[{n}]" for n in range(len(program.tensors))]
     arguments += [f"(void *)(scratch + {spell(start)})" for start in starts]
-    compute = f"compute({', '.join(arguments)})"
+    compute = f"{program.name}_body({', '.join(arguments)})"
 
     lines = ["tc_call *call = data;"]
     lines += [f"int64_t {spell(size)} = call->sizes[{n}];" for n, size in enumerate(program.sizes)]

@@ -9,7 +9,7 @@ A kernel runs tile by tile over the axes that its stages share. These are the kn
     <stage>.vectors     the register tile's width
     <stage>.unroll      the steps of a reduction in each iteration
     <stage>.stage       1 copies a right operand into panels although it could be read in place
-    <stage>.prefetch    1 fetches the next panel of packed weights while this one is used
+    <stage>.prefetch    1 fetches the next panel of packed weights ahead of time; 2 the next rows as well
 """
 
 import math
@@ -40,7 +40,7 @@ class Nest:
     vectors: int = 1
     unroll: int = 1
     stages_right: bool = False
-    prefetch: bool = False
+    prefetch: int = 0
 
     @property
     def width(self) -> int:
@@ -79,22 +79,23 @@ class Schedules:
             {v: workload.estimate(n) for v, n in stage.root.extents.items()} for stage in self.stages
         ]
         self.axis_extents = [self.extents[0][variable] for variable in self.stages[0].axes]
+        points = sum(math.prod(extents.values()) for extents in self.extents)
+        self._fewest_tasks = min(_ENOUGH_TASKS, points // _POINTS_WORTH_A_TASK)
         self.space = self._space()
 
     def tiling(self, schedule: Schedule) -> Tiling:
         nests = tuple(self._nest(number, schedule) for number in range(len(self.stages)))
-        tile = []
-        for axis, extent in enumerate(self.axis_extents):
-            granule = math.lcm(*(nest.granule(nest.stage.axes[axis]) for nest in nests))
-            blocks = schedule.get(f"blocks{axis}", max(extent, 1))
-            tile.append(granule * max(1, math.ceil(extent / (blocks * granule))))
-        order = list(range(len(tile)))
-        if schedule.get("order"):
-            order.insert(0, order.pop())
-        tiles = math.prod(
-            math.ceil(extent / size) for extent, size in zip(self.axis_extents, tile, strict=True)
-        )
-        return Tiling(nests, tuple(tile), tuple(order), max(1, min(schedule["tasks"], tiles)))
+        axes = range(len(self.axis_extents))
+        granules = [math.lcm(*(nest.granule(nest.stage.axes[axis]) for nest in nests)) for axis in axes]
+        most = [max(1, math.ceil(n / granule)) for n, granule in zip(self.axis_extents, granules, strict=True)]
+        # Sizes are in granules until the end.
+        sizes = [math.ceil(most[axis] / schedule.get(f"blocks{axis}", most[axis])) for axis in axes]
+        while (tiles := math.prod(math.ceil(most[a] / sizes[a]) for a in axes)) < self._fewest_tasks:
+            if (widest := max(axes, key=sizes.__getitem__, default=None)) is None or sizes[widest] == 1:
+                break
+            sizes[widest] = math.ceil(sizes[widest] / 2)
+        order = (axes[-1], *axes[:-1]) if schedule.get("order") else tuple(axes)
+        return Tiling(nests, tuple(sizes[a] * granules[a] for a in axes), order, min(schedule["tasks"], tiles))
 
     def _nest(self, number: int, schedule: Schedule) -> Nest:
         stage, roles = self.stages[number], self.roles[number]
@@ -113,13 +114,11 @@ class Schedules:
             vectors,
             unroll,
             can_stage and stages_right == 1,
-            prefetch == 1,
+            prefetch,
         )
 
     def _space(self) -> Space:
-        work = sum(math.prod(extents.values()) for extents in self.extents)
-        fewest = min(_ENOUGH_TASKS, work // _POINTS_WORTH_A_TASK)
-        space: Space = {"tasks": tuple(n for n in _COUNTS if fewest <= n <= _MOST_TASKS)}
+        space: Space = {"tasks": tuple(n for n in _COUNTS if self._fewest_tasks <= n <= _MOST_TASKS)}
         if len(self.axis_extents) > 1:
             space["order"] = (0, 1)
         for axis, extent in enumerate(self.axis_extents):
@@ -146,7 +145,7 @@ class Schedules:
             "unroll": _up_to(extents[root.reduced[-1][0]], 1, 2, 4, 8),
         }
         if roles.packable:
-            space["prefetch"] = (0, 1)
+            space["prefetch"] = (0, 1, 2) if roles.row else (0, 1)
         elif is_contiguous(roles.contraction.right, roles.lane, root):
             space["stage"] = (0, 1)
         return space

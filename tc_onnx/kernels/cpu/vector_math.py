@@ -86,12 +86,10 @@ def absolute(x: Expr) -> Expr:
 
 
 def _saturating(x: Expr, limit: float, numerator: Sequence[float], denominator: Sequence[float]) -> Expr:
-    """An odd function that never passes 1 and is exactly 1 from `limit` on."""
-    magnitude = op("lesser", limit, absolute(x))
-    square = op("mul", magnitude, magnitude)
-    ratio = op("div", op("mul", _polynomial(square, numerator), magnitude), _polynomial(square, denominator))
-    sign = op("bit_and", _bitcast(x, INT32), _SIGN)
-    return _bitcast(op("bit_or", _bitcast(op("lesser", 1.0, ratio), INT32), sign), FLOAT)
+    """An odd function that never passes 1, and is exactly 1 beyond `limit`, where the ratio keeps growing."""
+    square = op("lesser", limit * limit, op("mul", x, x))
+    ratio = op("div", op("mul", _polynomial(square, numerator), x), _polynomial(square, denominator))
+    return op("greater", -1.0, op("lesser", 1.0, ratio))
 
 
 def _extreme(name: str, *, keeps_nan: bool) -> Callable[[Expr, Expr], Expr]:
