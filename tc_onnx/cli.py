@@ -21,7 +21,7 @@ _EXIT_CODES = {RunError: 1, InputError: 2, InternalError: 3}
 _SHAPES_FLAG = "--input-shapes"
 _SHAPE = re.compile(
     r"(?P<name>.+):\s*(?P<open>\[)?\s*(?P<sizes>[0-9]+(\s*[xX×,]\s*[0-9]+)*|(?<=\[))\s*(?(open)\])"
-)  # noqa: RUF001
+)
 
 app = typer.Typer(
     help="Makes ONNX models faster in stock ONNX Runtime.",

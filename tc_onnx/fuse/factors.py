@@ -22,10 +22,14 @@ def hoist_factors(comprehension: Comprehension) -> Comprehension:
     uses = Counter([*comprehension.outputs, *(read.tensor for s in statements for read in reads(s.value))])
     private = {s.target: s for s in statements if s.reduction is None and uses[s.target] == 1}
     names = fresh_names("unscaled", (tensor.name for tensor in uses))
-    return replace(comprehension, statements=tuple(new for s in statements for new in _hoisted(s, private, names)))
+    return replace(
+        comprehension, statements=tuple(new for s in statements for new in _hoisted(s, private, names))
+    )
 
 
-def _hoisted(statement: Statement, private: Mapping[Tensor, Statement], names: Iterator[str]) -> list[Statement]:
+def _hoisted(
+    statement: Statement, private: Mapping[Tensor, Statement], names: Iterator[str]
+) -> list[Statement]:
     contraction = as_contraction(statement)
     if contraction is None or not statement.target.dtype.is_float:
         return [statement]
@@ -33,12 +37,19 @@ def _hoisted(statement: Statement, private: Mapping[Tensor, Statement], names: I
         if not isinstance(operand, Read) or (source := private.get(operand.tensor)) is None:
             continue
         match value_at(source, operand):
-            case Call("mul" | "div" as op, (Read() as read, factor)) if factor.variables.isdisjoint(dict(statement.reduced)):
+            case Call("mul" | "div" as op, (Read() as read, factor)) if factor.variables.isdisjoint(
+                dict(statement.reduced)
+            ):
                 total = Tensor(next(names), statement.target.dtype, statement.target.shape)
                 finished = call(op, total(*statement.indices), factor)
                 return [
                     replace(statement, target=total, value=read * other),
-                    Statement(statement.target, statement.indices, finished, origins=statement.origins | source.origins),
+                    Statement(
+                        statement.target,
+                        statement.indices,
+                        finished,
+                        origins=statement.origins | source.origins,
+                    ),
                 ]
     return [statement]
 
@@ -54,11 +65,16 @@ def multiply_by_reciprocals(comprehension: Comprehension) -> Comprehension:
                     return dividend * (1 / divisor)
         return node
 
-    return replace(comprehension, statements=tuple(replace(s, value=rewrite(s.value, rule)) for s in comprehension.statements))
+    return replace(
+        comprehension,
+        statements=tuple(replace(s, value=rewrite(s.value, rule)) for s in comprehension.statements),
+    )
 
 
 def _is_affine_in(value: Expr, products: set[Tensor]) -> bool:
     """Not after a `floor` or a comparison, which would make the value exact again."""
     if isinstance(value, Read):
         return value.tensor in products
-    return is_call(value, "add", "sub", "mul") and any(_is_affine_in(part, products) for part in value.operands)
+    return is_call(value, "add", "sub", "mul") and any(
+        _is_affine_in(part, products) for part in value.operands
+    )

@@ -44,7 +44,8 @@ def plan(comprehension: Comprehension, constants: Collection[str], cache: int) -
     reindex.split_at_factors(program)
     program.rewrite(split_long_reductions)
     return Plan(
-        tuple(_call(program, statements, constants) for statements in group(program, cache)), program.originals
+        tuple(_call(program, statements, constants) for statements in group(program, cache)),
+        program.originals,
     )
 
 

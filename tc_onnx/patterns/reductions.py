@@ -5,7 +5,7 @@ from functools import partial
 
 from tc_onnx.lang.algebra import product
 from tc_onnx.lang.expressions import formula
-from tc_onnx.lang.ir import Expr, Reduction, Tensor, cast, const, index
+from tc_onnx.lang.ir import Expr, Reduction, cast, index
 from tc_onnx.patterns.operator import Operator, Pattern, Point, Refused, broadcast, replaced
 
 # What is folded, how, and what becomes of the result. `n` counts the values.

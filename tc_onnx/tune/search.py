@@ -24,7 +24,7 @@ class Breeding:
 class Search:
     def __init__(
         self, space: Space, estimate: Callable[[Schedule], float], seed: int, breeding: Breeding = Breeding()
-    ) -> None:  # noqa: B008
+    ) -> None:
         self.space, self.breeding = space, breeding
         self.choices = list(space.values())
         self.estimate = cache(lambda genome: estimate(self.schedule(genome)))

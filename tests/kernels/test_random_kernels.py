@@ -1,0 +1,64 @@
+"""Random comprehensions under random schedules, held against the reference evaluator."""
+
+import os
+import random
+from dataclasses import replace
+
+import pytest
+
+from tc_onnx.accuracy import relative_error
+from tc_onnx.kernels.cpu.kernel import generate
+from tc_onnx.kernels.cpu.space import Schedules
+from tc_onnx.kernels.cpu.target import PORTABLE
+from tc_onnx.kernels.workload import Workload
+from tc_onnx.lang.evaluate import evaluate, sizes_of
+from tests.support.comprehensions import could_be_constants, random_case
+from tests.support.plans import fused, run_plan
+
+SEEDS = range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:60").split(":")))
+ERROR = 2e-5
+MOST_REGISTERS = 24  # larger tiles are legal too, but slow to compile
+
+
+def random_kernel(workload, target, seed):
+    chance, schedules = random.Random(seed), Schedules(workload, target)
+    while True:
+        schedule = {knob: chance.choice(choices) for knob, choices in schedules.space.items()}
+        if all(nest.rows * nest.vectors <= MOST_REGISTERS for nest in schedules.tiling(schedule).nests):
+            return generate(workload, target, schedule)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_any_statements_run_as_one_kernel(runner, seed):
+    comprehension, inputs = random_case(seed, most_statements=5)
+    host = runner.toolchain.host
+    target = replace(host, instructions=PORTABLE) if seed % 5 == 0 else host
+    kernel = random_kernel(Workload(comprehension, could_be_constants(comprehension, seed)), target, seed)
+    assert relative_error(runner.run(kernel, inputs), evaluate(comprehension, inputs)) < ERROR, (
+        kernel.workload.source
+    )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_open_sizes_may_differ_from_the_typical_ones(runner, seed):
+    comprehension, inputs = random_case(seed, most_statements=4, open_sizes=True)
+    chance = random.Random(seed)
+    typical = tuple(chance.choice([3, 20, 100]) for _ in sizes_of(comprehension, inputs))
+    workload = Workload(comprehension, could_be_constants(comprehension, seed), typical)
+    kernel = random_kernel(workload, runner.toolchain.host, seed)
+    assert relative_error(runner.run(kernel, inputs), evaluate(comprehension, inputs)) < ERROR, (
+        workload.source
+    )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_fused_kernels(runner, seed):
+    comprehension, inputs = random_case(10_000 + seed, most_statements=10)
+    fusion = fused(comprehension, {tensor.name for tensor in could_be_constants(comprehension, seed)})
+
+    def run(workload, arrays):
+        return runner.run(random_kernel(workload, runner.toolchain.host, seed), arrays)
+
+    assert (
+        relative_error(run_plan(fusion, comprehension, inputs, run), evaluate(comprehension, inputs)) < ERROR
+    )

@@ -1,0 +1,218 @@
+"""Seeded random comprehensions, with inputs that suit them."""
+
+import math
+import random
+
+import numpy as np
+
+from tc_onnx.lang.algebra import Simplifier, product, ravel, unravel
+from tc_onnx.lang.dtypes import DOUBLE, FLOAT, INDEX, INT32, INT64
+from tc_onnx.lang.ir import Comprehension, Statement, Tensor, Var, call, cast, const, index, select
+from tc_onnx.lang.transform import bind_sizes
+from tc_onnx.lang.traverse import reads
+
+EXTENTS = (1, 2, 3, 4, 5, 7, 8, 12, 13, 16, 17, 24, 31, 32, 40, 53)
+MOST_POINTS = 60_000
+
+
+class Generator:
+    """Each statement reads the one before it, the way that a model's operators do."""
+
+    def __init__(self, seed, open_sizes=False):
+        self.random, self.values = random.Random(seed), np.random.default_rng(seed)
+        self.open_sizes = open_sizes
+        self.sizes, self.inputs, self.arrays, self.statements = {}, [], [], []
+        self.dtype = self.random.choice([FLOAT] * 7 + [DOUBLE])
+
+    def comprehension(self, most_statements):
+        current = self.input([self.extent() for _ in range(self.random.randint(1, 3))])
+        steps = [self.map] * 3 + [self.product] * 4 + [self.reduce, self.normalise] * 2
+        steps += [self.transpose, self.pad, self.gather, self.window, self.integers]
+        steps += [] if self.open_sizes else [self.reshape] * 3
+        while not self.statements or (len(self.statements) < most_statements and self.random.random() < 0.85):
+            current = self.random.choice(steps if current.shape else [self.map])(current)
+        extra = [s.target for s in self.statements[:-1] if self.random.random() < 0.15]
+        return Comprehension("random", tuple(self.inputs), (*extra, current), tuple(self.statements))
+
+    def extent(self, beside=()):
+        room = max(1, MOST_POINTS // max(1, math.prod(map(self.number, beside))))
+        size = self.random.choice([n for n in EXTENTS if n <= room])
+        if self.open_sizes and self.random.random() < 0.4:
+            name = f"N{len(self.sizes)}"
+            self.sizes[name] = size
+            self.input([Var(name, INDEX)])  # so that the size is bound even if no read uses it
+            return Var(name, INDEX)
+        return index(size)
+
+    def number(self, extent):
+        probe = Tensor("probe", FLOAT, (extent,))
+        return bind_sizes(Comprehension("probe", (probe,), (), ()), self.sizes).inputs[0].sizes[0]
+
+    def input(self, shape, integers=None):
+        # An input's extent is a number or a lone size variable.
+        shape = [e if isinstance(e, Var) else index(self.number(e)) for e in shape]
+        sizes = [self.number(extent) for extent in shape]
+        tensor = Tensor(f"X{len(self.inputs)}", INT64 if integers else self.dtype, tuple(shape))
+        array = self.values.integers(*integers, sizes) if integers else self.values.standard_normal(sizes)
+        self.inputs.append(tensor)
+        self.arrays.append(np.asarray(array, tensor.dtype.numpy))
+        return tensor
+
+    def define(self, shape, body, reduction=None, over=()):
+        at = tuple(Var(f"i{n}", INDEX) for n in range(len(shape)))
+        along = tuple(Var(f"r{n}", INDEX) for n in range(len(over)))
+        value = body(at, along) if over else body(at)
+        target = Tensor(f"T{len(self.statements)}", value.dtype, tuple(map(Simplifier(), shape)))
+        self.statements.append(Statement(target, at, value, reduction, tuple(zip(along, over, strict=True))))
+        return target
+
+    def operand(self, shape, at):
+        """A constant, an earlier tensor of this shape, or an input that is broadcast or transposed."""
+        earlier = [s.target for s in self.statements if s.target.shape == tuple(shape)]
+        earlier = [tensor for tensor in earlier if tensor.dtype == self.dtype]
+        if earlier and self.random.random() < 0.3:
+            return self.random.choice(earlier)(*at)
+        if self.random.random() < 0.2:
+            return const(self.random.choice([0.5, -2.0, 3.0]), self.dtype)
+        axes = [axis for axis in range(len(shape)) if self.random.random() < 0.7]
+        if self.random.random() < 0.2:
+            self.random.shuffle(axes)
+        return self.input([shape[axis] for axis in axes])(*(at[axis] for axis in axes))
+
+    def map(self, x):
+        def body(at):
+            value = x(*at)
+            for _ in range(self.random.randint(1, 3)):
+                other = self.operand(x.shape, at)
+                value = self.random.choice(
+                    [
+                        value + other,
+                        other - value,
+                        value * other,
+                        value / (other * other + 1),
+                        call(self.random.choice(["min", "max", "fmin", "fmax"]), value, other),
+                        call(self.random.choice(["tanh", "erf", "abs", "neg", "atan"]), value) + other,
+                        call("exp", call("neg", value * value)),
+                        call(self.random.choice(["log", "sqrt"]), value * value + 1),
+                        select(call("or", value < other, call("not", value >= other)), value, other),
+                        select(at[-1] % 3 < 1, value, other) if at else value,
+                        value + cast(at[0], self.dtype) / 8 if at else value,
+                    ]
+                )
+            return value
+
+        return self.define(x.shape, body)
+
+    def product(self, x):
+        depth = self.random.choice([1, 1, 1, 2]) if len(x.shape) > 1 else 1
+        rows, over = x.shape[:-depth], x.shape[-depth:]
+        columns = [self.extent(x.shape)] if self.random.random() < 0.9 else []
+        batches = self.random.randint(0, max(0, len(rows) - 1))
+        transposed = self.random.random() < 0.3
+        order = [*columns, *over] if transposed else [*over, *columns]
+        weights = self.input([*rows[:batches], *order])
+        scale = 1 / math.sqrt(max(1, math.prod(map(self.number, over))))
+
+        def term(at, along):
+            inner = [*at[len(rows) :], *along] if transposed else [*along, *at[len(rows) :]]
+            factors = [x(*at[: len(rows)], *along), weights(*at[:batches], *inner)]
+            if self.random.random() < 0.2:
+                side = self.random.randrange(2)
+                factors[side] = call("max", factors[side], -0.5)
+            return call("mul", *self.random.sample(factors, 2))
+
+        total = self.define([*rows, *columns], term, "add", over)
+        return self.define(total.shape, lambda at: total(*at) * scale)
+
+    def reduce(self, x):
+        axes = self.random.sample(range(len(x.shape)), self.random.randint(1, min(2, len(x.shape))))
+        kept = [axis for axis in range(len(x.shape)) if axis not in axes]
+        reduction = self.random.choice(["add", "add", "max", "min", "mul"])
+
+        def term(at, along):
+            subscripts = dict(zip([*kept, *axes], [*at, *along], strict=True))
+            value = x(*(subscripts[axis] for axis in range(len(x.shape))))
+            return {"mul": call("tanh", value) / 16 + 1, "add": value * value}.get(reduction, value)
+
+        total = self.define([x.shape[axis] for axis in kept], term, reduction, [x.shape[a] for a in axes])
+        return self.define(total.shape, lambda at: call("log", call("abs", total(*at)) + 2))
+
+    def normalise(self, x):
+        axis = self.random.choice([len(x.shape) - 1] * 2 + [0])
+
+        def rest(items):
+            return [*items[:axis], *items[axis + 1 :]]
+
+        def row(tensor):
+            return lambda at, along: tensor(*at[:axis], *along, *at[axis:])
+
+        largest = self.define(rest(x.shape), row(x), "max", [x.shape[axis]])
+        powers = self.define(x.shape, lambda at: call("exp", x(*at) - largest(*rest(at))))
+        total = self.define(rest(x.shape), row(powers), "add", [x.shape[axis]])
+        return self.define(x.shape, lambda at: powers(*at) / total(*rest(at)))
+
+    def transpose(self, x):
+        order = self.random.sample(range(len(x.shape)), len(x.shape))
+        return self.define(
+            [x.shape[a] for a in order], lambda at: x(*(at[order.index(a)] for a in range(len(at))))
+        )
+
+    def reshape(self, x):
+        remaining, shape = product(x.shape).value, []
+        for _ in range(self.random.randint(0, 3)):
+            shape.append(self.random.choice([n for n in range(1, 65) if remaining % n == 0]))
+            remaining //= shape[-1]
+        shape = [*map(index, self.random.sample([*shape, remaining], len(shape) + 1))]
+        return self.define(shape, lambda at: x(*unravel(ravel(at, shape), x.shape)))
+
+    def pad(self, x):
+        axis = self.random.randrange(len(x.shape))
+        before, after = self.random.choice([0, 1, 8]), self.random.choice([0, 3, 8])
+
+        def body(at):
+            inner = at[axis] - before
+            inside = call("and", inner >= 0, inner < x.shape[axis])
+            return select(inside, x(*at[:axis], inner, *at[axis + 1 :]), const(0.25, self.dtype))
+
+        return self.define([e + before + after if a == axis else e for a, e in enumerate(x.shape)], body)
+
+    def gather(self, x):
+        axis, count = self.random.randrange(len(x.shape)), index(self.random.choice([1, 3, 9]))
+        chosen = self.input([count], integers=(0, self.number(x.shape[axis])))
+        shape = [count if a == axis else extent for a, extent in enumerate(x.shape)]
+        return self.define(shape, lambda at: x(*at[:axis], chosen(at[axis]), *at[axis + 1 :]))
+
+    def window(self, x):
+        width = min(3, self.number(x.shape[-1]))
+        step = self.random.choice([1, 2, -1])
+        length = (x.shape[-1] - width) // abs(step) + 1
+
+        def term(at, along):
+            start = at[-1] * step + (length - 1 if step < 0 else 0)
+            return x(*at[:-1], start + along[0]) * taps(*along)
+
+        taps = self.input([index(width)])
+        return self.define([*x.shape[:-1], length], term, "add", [index(width)])
+
+    def integers(self, x):
+        """Integer arithmetic on exact inputs, so that no rounding can move a quotient."""
+        a, b = self.input(x.shape, integers=(-20, 20)), self.input(x.shape[-1:], integers=(1, 5))
+        op, dtype = (
+            self.random.choice(["div", "mod", "trunc_div", "trunc_mod", "min"]),
+            self.random.choice([INT32, INT64]),
+        )
+        sign = self.random.choice([1, -1])
+        whole = self.define(x.shape, lambda at: call(op, cast(a(*at), dtype), cast(b(at[-1]) * sign, dtype)))
+        return self.define(x.shape, lambda at: x(*at) + cast(whole(*at), self.dtype) / 4)
+
+
+def random_case(seed, *, most_statements, open_sizes=False):
+    """A comprehension and its inputs."""
+    generator = Generator(seed, open_sizes)
+    return generator.comprehension(most_statements), generator.arrays
+
+
+def could_be_constants(comprehension, seed):
+    chance = random.Random(seed)
+    used = dict.fromkeys(r.tensor for s in comprehension.statements for r in reads(s.value))
+    return frozenset(tensor for tensor in comprehension.inputs if tensor in used and chance.random() < 0.6)
