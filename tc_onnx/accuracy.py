@@ -15,9 +15,7 @@ def relative_error(actual: Any, expected: Any) -> float:
     """
     if isinstance(expected, dict):
         same_keys = actual.keys() == expected.keys()
-        return (
-            relative_error([actual[key] for key in expected], [*expected.values()]) if same_keys else math.inf
-        )
+        return relative_error([actual[key] for key in expected], [*expected.values()]) if same_keys else math.inf
     if isinstance(expected, list):
         same_length = len(actual) == len(expected)
         return max(map(relative_error, actual, expected), default=0.0) if same_length else math.inf

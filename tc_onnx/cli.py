@@ -19,9 +19,7 @@ T = TypeVar("T")
 
 _EXIT_CODES = {RunError: 1, InputError: 2, InternalError: 3}
 _SHAPES_FLAG = "--input-shapes"
-_SHAPE = re.compile(
-    r"(?P<name>.+):\s*(?P<open>\[)?\s*(?P<sizes>[0-9]+(\s*[xX×,]\s*[0-9]+)*|(?<=\[))\s*(?(open)\])"
-)
+_SHAPE = re.compile(r"(?P<name>.+):\s*(?P<open>\[)?(?P<sizes>\s*[0-9]+(\s*[xX,]\s*[0-9]+)*|(?<=\[))\s*(?(open)\])")
 
 app = typer.Typer(
     help="Makes ONNX models faster in stock ONNX Runtime.",
@@ -37,23 +35,13 @@ Inputs = Annotated[Path | None, Option(metavar="FILE.npz", help="Real inputs for
 @app.command()
 def optimize(
     model: Annotated[Path, Argument(metavar="MODEL", help="An ONNX file.")],
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="DIR", help="Default: MODEL's stem + .tc")
-    ] = None,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="Default: MODEL's stem + .tc")] = None,
     target: Annotated[str, Option(metavar="auto|cpu", help="The device to build for.")] = "auto",
-    input_shapes: Annotated[
-        list[str] | None, Option(metavar="NAME:1x128 ...", help="Pin inputs' shapes.")
-    ] = None,
-    dim: Annotated[
-        list[str] | None, Option(metavar="NAME=N", help="Pin a named dimension. May repeat.")
-    ] = None,
+    input_shapes: Annotated[list[str] | None, Option(metavar="NAME:1x128 ...", help="Pin inputs' shapes.")] = None,
+    dim: Annotated[list[str] | None, Option(metavar="NAME=N", help="Pin a named dimension. May repeat.")] = None,
     load_inputs: Inputs = None,
-    threads: Annotated[
-        int | None, Option(metavar="N", help="Threads to tune for. Default: all cores.")
-    ] = None,
-    budget: Annotated[
-        float, Option(metavar="SECONDS", help="Time for the search; 0 skips it.")
-    ] = DEFAULT_BUDGET,
+    threads: Annotated[int | None, Option(metavar="N", help="Threads to tune for. Default: all cores.")] = None,
+    budget: Annotated[float, Option(metavar="SECONDS", help="Time for the search; 0 skips it.")] = DEFAULT_BUDGET,
     keep_all: Annotated[bool, Option("--keep-all", help="Keep every kernel, faster or not.")] = False,
     cache_dir: Annotated[Path | None, Option(metavar="DIR", help="Where tuning records are kept.")] = None,
 ) -> None:
@@ -107,9 +95,7 @@ def one_shape_per_flag(arguments: Sequence[str]) -> Iterator[str]:
     is_listing, previous = False, ""
     for argument in arguments:
         is_value = previous == _SHAPES_FLAG
-        is_another = (
-            is_listing and ":" in argument and not argument.startswith("-") and not argument.endswith(".onnx")
-        )
+        is_another = is_listing and ":" in argument and not argument.startswith("-") and not argument.endswith(".onnx")
         yield from (_SHAPES_FLAG, argument) if is_another else (argument,)
         is_listing, previous = is_value or is_another or argument.startswith(f"{_SHAPES_FLAG}="), argument
 

@@ -35,17 +35,11 @@ class Compiler:
             for number in call.origins
         }
         if failures:
-            return self.compile(
-                refusals | {node: failures[node.number] for node in ours if node.number in failures}
-            )
+            return self.compile(refusals | {node: failures[node.number] for node in ours if node.number in failures})
         tuned = {workload: result for workload, result in results.items() if isinstance(result, Tuned)}
         return Contents(self.graph, parts, self.translation.tensors.values, tuned, refusals)
 
     def _custom_op(self, name: str, region: Region) -> CustomOp:
         comprehension, values = self.translation.comprehension(region), self.translation.tensors.values
-        constants = {
-            tensor.name for tensor in comprehension.inputs if values[tensor.name] in self.graph.constants
-        }
-        return CustomOp(
-            name, region, plan(comprehension, constants, self.tuner.setting.toolchain.host.caches[1])
-        )
+        constants = {tensor.name for tensor in comprehension.inputs if values[tensor.name] in self.graph.constants}
+        return CustomOp(name, region, plan(comprehension, constants, self.tuner.setting.toolchain.host.caches[1]))

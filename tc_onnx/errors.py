@@ -26,8 +26,6 @@ def system_failures() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise RunError(
-            f"{error.strerror or error}" + (f": '{error.filename}'" if error.filename else "")
-        ) from error
+        raise RunError(f"{error.strerror or error}" + (f": '{error.filename}'" if error.filename else "")) from error
     except MemoryError as error:
         raise RunError(f"there is not enough memory. {error}".strip()) from error

@@ -42,9 +42,7 @@ def optimize(options: Options, progress: Progress) -> tuple[Manifest, Race | Non
         progress("Reading the model", None)
         graph = analyse(model, input_types)
         reference = Reference(model.path, _feeds(graph, options.inputs))
-        compiler = Compiler(
-            graph, Tuner(setting, workers, Cache(options.cache_dir), options.budget, progress)
-        )
+        compiler = Compiler(graph, Tuner(setting, workers, Cache(options.cache_dir), options.budget, progress))
         stage, serials, errors = cleanup.enter_context(staging(options.output)), count(), {}
 
         def draft_without(refusals: Mapping[Node, str]) -> Draft:

@@ -62,9 +62,7 @@ def _suspects(contents: Contents, profile: Iterable[Cost]) -> list[Node]:
     """
     ours = {node for op in contents.ops for node in op.region.nodes}
     rivals = [(list(cost.nodes), cost.seconds) for cost in profile if cost.nodes and cost.nodes <= ours]
-    kernels = [
-        (contents.nodes_of(call), -contents.tuned[call.workload].record.seconds) for call in contents.calls
-    ]
+    kernels = [(contents.nodes_of(call), -contents.tuned[call.workload].record.seconds) for call in contents.calls]
     units = UnionFind(ours)
     for nodes, _ in rivals + kernels:
         units.union(*nodes)

@@ -30,16 +30,13 @@ class Reference:
         with explained(InputError, f"ONNX Runtime cannot load '{model}'"):
             session = open_session(model, session_options(optimised=False))
         shapes = " ".join(f"{name}:{format_shape(array.shape)}" for name, array in feeds[0].items())
-        with explained(
-            InputError,
-            f"the model does not run on {shapes}. Try other --input-shapes, or real values with --load-inputs. ONNX Runtime says",
-        ):
+        advice = "Try other --input-shapes, or real values with --load-inputs"
+        with explained(InputError, f"the model does not run on {shapes}. {advice}. ONNX Runtime says"):
             self.outputs: list[Any] = [session.run(None, feed) for feed in feeds]
 
     def errors(self, session: Any) -> list[float]:
         return [
-            relative_error(session.run(None, feed), out)
-            for feed, out in zip(self.feeds, self.outputs, strict=True)
+            relative_error(session.run(None, feed), out) for feed, out in zip(self.feeds, self.outputs, strict=True)
         ]
 
     def verify(self, draft: Draft) -> float:
@@ -72,14 +69,13 @@ def _diagnose(draft: Draft, feed: Feed) -> str:
                 (arrays[name] if name in arrays else expected[contents.values[name]]).reshape(tensor.sizes)
                 for name, tensor in zip(call.inputs, call.workload.comprehension.inputs, strict=True)
             ]
-            arrays.update(
-                zip(call.outputs, runner.run(contents.tuned[call.workload].kernel, inputs), strict=True)
-            )
+            arrays.update(zip(call.outputs, runner.run(contents.tuned[call.workload].kernel, inputs), strict=True))
             for name in filter(contents.values.__contains__, call.outputs):
                 wanted = expected[contents.values[name]]
                 error = relative_error(_as_defined(op.plan, name, arrays[name]).reshape(wanted.shape), wanted)
                 if error > TOLERANCE:
-                    return f"The first kernel that differs is {_describe(contents, call)}, by {error:.1e} in '{contents.values[name]}'"
+                    where = f"by {error:.1e} in '{contents.values[name]}'"
+                    return f"The first kernel that differs is {_describe(contents, call)}, {where}"
     return "No kernel differs by that much on its own: the model is random, or it magnifies rounding errors"
 
 
@@ -92,27 +88,20 @@ def _as_defined(plan: Plan, name: str, array: Array) -> Array:
     if (view := plan.originals.get(name)) is None:
         return array
     stored = reads(view.value)[-1].tensor
-    return evaluate(Comprehension("view", (stored,), (view.target,), (view,)), [array.reshape(stored.sizes)])[
-        0
-    ]
+    return evaluate(Comprehension("view", (stored,), (view.target,), (view,)), [array.reshape(stored.sizes)])[0]
 
 
 def _intermediates(contents: Contents, feed: Feed, folder: Path) -> dict[str, Array]:
     """The original model's value for each tensor that a kernel reads or writes."""
     graph = contents.graph
     names = {
-        contents.values[n]
-        for call in contents.calls
-        for n in (*call.inputs, *call.outputs)
-        if n in contents.values
+        contents.values[n] for call in contents.calls for n in (*call.inputs, *call.outputs) if n in contents.values
     }
     known = {name: graph.array(name) for name in names & graph.constants.keys()} | dict(feed)
     wanted = sorted(names - known.keys())
     folder.mkdir()
     probe = original_model(graph.model, Weights(graph, folder))
-    probe.graph.output.extend(
-        onnx.ValueInfoProto(name=name) for name in wanted if name not in graph.model.outputs
-    )
+    probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted if name not in graph.model.outputs)
     (folder / "probe.onnx").write_bytes(probe.SerializeToString())
     session = open_session(folder / "probe.onnx", session_options(optimised=False))
     return known | dict(zip(wanted, session.run(wanted, feed), strict=True))

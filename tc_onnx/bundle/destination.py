@@ -24,13 +24,9 @@ def require_replaceable(destination: Path) -> None:
         try:
             foreign = set(present) - set(Manifest.read(destination).files)
         except InputError:
-            raise InputError(
-                f"{refusal}: it holds something other than a bundle; choose another with -o"
-            ) from None
+            raise InputError(f"{refusal}: it holds something other than a bundle; choose another with -o") from None
         if foreign:
-            raise InputError(
-                f"{refusal}: '{min(foreign)}' in it is not part of the bundle, and would be lost"
-            )
+            raise InputError(f"{refusal}: '{min(foreign)}' in it is not part of the bundle, and would be lost")
 
 
 @contextmanager
@@ -63,8 +59,7 @@ def _exchange(a: Path, b: Path) -> bool:
     """Swaps two folders atomically, if the system and the file system can."""
     rename = getattr(ctypes.CDLL(None), "renameat2", None)
     return (
-        rename is not None
-        and rename(_CURRENT_DIRECTORY, bytes(a), _CURRENT_DIRECTORY, bytes(b), _RENAME_EXCHANGE) == 0
+        rename is not None and rename(_CURRENT_DIRECTORY, bytes(a), _CURRENT_DIRECTORY, bytes(b), _RENAME_EXCHANGE) == 0
     )
 
 

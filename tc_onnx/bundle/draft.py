@@ -26,18 +26,14 @@ class Draft:
         if contents.ops:
             library = build_library(contents, setting.toolchain, setting.folder)
             self.library = Path(shutil.copy(library.path, folder / library.file_name))
-            (folder / MODEL).write_bytes(
-                rewritten_model(contents, self._weights, library.domain).SerializeToString()
-            )
+            (folder / MODEL).write_bytes(rewritten_model(contents, self._weights, library.domain).SerializeToString())
         elif model.is_self_contained:
             shutil.copyfile(model.path, folder / MODEL)
         else:
             self._write_original(MODEL)
 
     def open(self, *, with_library: bool = True) -> Session:
-        options = session_options(
-            threads=self.setting.threads, library=self.library if with_library else None
-        )
+        options = session_options(threads=self.setting.threads, library=self.library if with_library else None)
         return open_session(self.folder / MODEL, options)
 
     def finish(self, error: float, race: Race | None) -> Manifest:
@@ -60,8 +56,7 @@ class Draft:
             },
             kernels=self._kernel_entries(),
             refusals=[
-                {"node": n.label, "operator": n.proto.op_type, "reason": why}
-                for n, why in contents.refusals.items()
+                {"node": n.label, "operator": n.proto.op_type, "reason": why} for n, why in contents.refusals.items()
             ],
             error=error,
             timing=asdict(race) if race else None,
@@ -70,9 +65,7 @@ class Draft:
         return manifest
 
     def _write_original(self, name: str) -> None:
-        (self.folder / name).write_bytes(
-            original_model(self.contents.graph.model, self._weights).SerializeToString()
-        )
+        (self.folder / name).write_bytes(original_model(self.contents.graph.model, self._weights).SerializeToString())
 
     def _write_kernels(self) -> None:
         (folder := self.folder / "kernels").mkdir()
@@ -102,8 +95,4 @@ class Draft:
 
 def listing(folder: Path) -> list[str]:
     """Everything in a folder but its subfolders, by relative path."""
-    return [
-        path.relative_to(folder).as_posix()
-        for path in folder.rglob("*")
-        if path.is_symlink() or not path.is_dir()
-    ]
+    return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()]

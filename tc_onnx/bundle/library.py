@@ -40,10 +40,7 @@ def build_library(contents: Contents, toolchain: Toolchain, folder: Path) -> Lib
             regions,
             f"#define TC_CPU_IS_CAPABLE ({' && '.join(checks) or 1})",
             # Hidden, so that another bundle's kernel of the same name cannot take its place.
-            *(
-                f'__attribute__((visibility("hidden"))) tc_kernel {kernel.workload.name};'
-                for kernel in kernels
-            ),
+            *(f'__attribute__((visibility("hidden"))) tc_kernel {kernel.workload.name};' for kernel in kernels),
             "static const tc_region tc_regions[] = {",
             *(line for op in contents.ops for line in _region(contents, op)),
             "};",
@@ -73,7 +70,8 @@ def _region(contents: Contents, op: CustomOp) -> Iterator[str]:
         if value in graph.constants:
             return "{0}"
         sizes = graph.sizes(value) or ()
-        return f"{{{graph.types[value].tensor_type.elem_type}, {len(sizes)}, {_array('int64_t', map(str, sizes or [0]))}}}"
+        element, shape = graph.types[value].tensor_type.elem_type, _array("int64_t", map(str, sizes or [0]))
+        return f"{{{element}, {len(sizes)}, {shape}}}"
 
     def place(name: str, operand: Operand) -> str:
         return f"{{TC_WORKSPACE, {offsets[name]}}}" if name in offsets else f"{{TC_PORT, {ports[operand]}}}"

@@ -39,17 +39,13 @@ class Manifest:
         try:
             data: Mapping[str, Any] = json.loads(path.read_bytes())
             if data["format"] != FORMAT:
-                raise InputError(
-                    f"'{folder}' has bundle format {data['format']}; this tc-onnx reads format {FORMAT}"
-                )
+                raise InputError(f"'{folder}' has bundle format {data['format']}; this tc-onnx reads format {FORMAT}")
             manifest = cls(**{name: data[name] for name in cls.__dataclass_fields__})
             for name in (manifest.library or MODEL, manifest.original):
                 if Path(name).name != name:
                     raise InputError(f"'{path}' names '{name}', which is not a file in the bundle")
         except OSError as error:
-            raise InputError(
-                f"'{folder}' is not a bundle: cannot read {FILE_NAME}: {error.strerror}"
-            ) from None
+            raise InputError(f"'{folder}' is not a bundle: cannot read {FILE_NAME}: {error.strerror}") from None
         except (ValueError, KeyError, TypeError):
             raise InputError(f"'{folder}' is not a bundle: its {FILE_NAME} is damaged or not ours") from None
         return manifest

@@ -22,16 +22,12 @@ def rewritten_model(contents: Contents, weights: Weights, domain: str) -> onnx.M
             operands += contents.operands(part)
             functions.append(function := _function(contents, part, weights, domain))
             nodes.append(
-                helper.make_node(
-                    part.name, function.input, function.output, f"{domain}.{part.name}", domain=domain
-                )
+                helper.make_node(part.name, function.input, function.output, f"{domain}.{part.name}", domain=domain)
             )
         else:
             operands += map(Operand, part.inputs)
             nodes.append(part.proto)
-    stored = [
-        o for o in dict.fromkeys(operands) if o.value in graph.constants or o.value in model.initializers
-    ]
+    stored = [o for o in dict.fromkeys(operands) if o.value in graph.constants or o.value in model.initializers]
 
     def typed(value: onnx.ValueInfoProto) -> onnx.ValueInfoProto:
         is_known = graph.sizes(value.name) is not None or value in model.inputs
@@ -56,9 +52,7 @@ def rewritten_model(contents: Contents, weights: Weights, domain: str) -> onnx.M
 
 def original_model(model: Model, weights: Weights) -> onnx.ModelProto:
     """The user's graph, with its open dimensions. A weight that is stored only packed is unpacked in it."""
-    packed = {
-        operand.value: operand for operand in weights.stored if Operand(operand.value) not in weights.stored
-    }
+    packed = {operand.value: operand for operand in weights.stored if Operand(operand.value) not in weights.stored}
     forms = [packed.get(name, Operand(name)) for name in model.initializers]
     unpacking = [node for operand in forms if operand.packing for node in weights.unpack(operand)]
     nodes = [*unpacking, *(node.proto for node in model.nodes)]
@@ -72,11 +66,7 @@ def _function(contents: Contents, op: CustomOp, weights: Weights, domain: str) -
     body: list[onnx.NodeProto] = []
     for value in op.region.inputs:
         if Operand(value) not in operands:
-            body += (
-                weights.unpack(forms[value])
-                if value in forms
-                else [constant_node(value, weights.inline(value))]
-            )
+            body += weights.unpack(forms[value]) if value in forms else [constant_node(value, weights.inline(value))]
     body += [node.proto for node in op.region.nodes]
     inputs = [weights.initializer(operand).name if operand.packing else operand.value for operand in operands]
     opsets = [helper.make_opsetid("", contents.graph.model.opset)]

@@ -56,9 +56,7 @@ class Weights:
 
         value = packed.name
         for step, (op, lists) in enumerate(steps, 1):
-            node = helper.make_node(
-                op, [value], [value := operand.value if step == len(steps) else next(self._names)]
-            )
+            node = helper.make_node(op, [value], [value := operand.value if step == len(steps) else next(self._names)])
             for name, integers in lists.items():
                 if op == "Reshape" or (op == "Slice" and self.model.opset >= _FIRST_OPSET_WITH_SLICE_INPUTS):
                     node.input.append(next(self._names))

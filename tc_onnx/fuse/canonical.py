@@ -29,9 +29,7 @@ def _merge_shared_axes(program: Program) -> bool:
     statements = list(program.statements.values())
     axes = shared_axes(statements)
     for outer, inner in ((a, b) for a in axes for b in axes):
-        starts = [
-            statement.indices.index(variable) for statement, variable in zip(statements, outer, strict=True)
-        ]
+        starts = [statement.indices.index(variable) for statement, variable in zip(statements, outer, strict=True)]
         if all(
             statement.indices[at + 1 : at + 2] == (variable,) and _merges_cleanly(statement, at)
             for statement, at, variable in zip(statements, starts, inner, strict=True)
@@ -53,10 +51,7 @@ def _merge_input_dimensions(program: Program, name: str) -> None:
     """`X(m / S, m % S, k)` becomes `X(m, k)`."""
     for at in reversed(range(len(program.inputs[name].shape) - 1)):
         tensor = program.inputs[name]
-        pairs = [
-            (Simplifier.over(reader.extents), read.subscripts[at : at + 2])
-            for reader, read in program.uses(name)
-        ]
+        pairs = [(Simplifier.over(reader.extents), read.subscripts[at : at + 2]) for reader, read in program.uses(name)]
         if not any(extent.variables for extent in tensor.shape[at : at + 2]) and all(
             _has_division(minor) and not _has_division(simplify(major * tensor.shape[at + 1] + minor))
             for simplify, (major, minor) in pairs

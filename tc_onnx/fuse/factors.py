@@ -22,14 +22,10 @@ def hoist_factors(comprehension: Comprehension) -> Comprehension:
     uses = Counter([*comprehension.outputs, *(read.tensor for s in statements for read in reads(s.value))])
     private = {s.target: s for s in statements if s.reduction is None and uses[s.target] == 1}
     names = fresh_names("unscaled", (tensor.name for tensor in uses))
-    return replace(
-        comprehension, statements=tuple(new for s in statements for new in _hoisted(s, private, names))
-    )
+    return replace(comprehension, statements=tuple(new for s in statements for new in _hoisted(s, private, names)))
 
 
-def _hoisted(
-    statement: Statement, private: Mapping[Tensor, Statement], names: Iterator[str]
-) -> list[Statement]:
+def _hoisted(statement: Statement, private: Mapping[Tensor, Statement], names: Iterator[str]) -> list[Statement]:
     contraction = as_contraction(statement)
     if contraction is None or not statement.target.dtype.is_float:
         return [statement]
@@ -75,6 +71,4 @@ def _is_affine_in(value: Expr, products: set[Tensor]) -> bool:
     """Not after a `floor` or a comparison, which would make the value exact again."""
     if isinstance(value, Read):
         return value.tensor in products
-    return is_call(value, "add", "sub", "mul") and any(
-        _is_affine_in(part, products) for part in value.operands
-    )
+    return is_call(value, "add", "sub", "mul") and any(_is_affine_in(part, products) for part in value.operands)

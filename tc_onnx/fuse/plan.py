@@ -51,9 +51,7 @@ def plan(comprehension: Comprehension, constants: Collection[str], cache: int) -
 
 def _call(program: Program, statements: list[Statement], constants: Collection[str]) -> KernelCall:
     written = [statement.target for statement in statements]
-    inputs = tuple(
-        dict.fromkeys(r.tensor for s in statements for r in reads(s.value) if r.tensor not in written)
-    )
+    inputs = tuple(dict.fromkeys(r.tensor for s in statements for r in reads(s.value) if r.tensor not in written))
     outputs = tuple(
         tensor
         for tensor in written

@@ -42,9 +42,7 @@ def is_worthwhile(
     return (
         (tiles >= _ENOUGH_TILES or _is_small(merged))
         and held // tiles <= cache
-        and all(
-            _keeps_its_reuse(statement, position, axes, cache) for position, statement in enumerate(merged)
-        )
+        and all(_keeps_its_reuse(statement, position, axes, cache) for position, statement in enumerate(merged))
     )
 
 
@@ -60,11 +58,7 @@ def _keeps_its_reuse(statement: Statement, position: int, axes: Sequence[Axis], 
     if not tiled.issuperset(contraction.batch):
         return False
     per_batch = [
-        size(
-            extent
-            for variable, extent in extents.items()
-            if variable in used and variable not in contraction.batch
-        )
+        size(extent for variable, extent in extents.items() if variable in used and variable not in contraction.batch)
         for used in (contraction.left.variables, contraction.right.variables, statement.indices)
     ]
     for operand in (contraction.left, contraction.right):

@@ -42,10 +42,7 @@ class Program:
 
     def uses(self, name: str) -> list[tuple[Statement, Read]]:
         return [
-            (reader, read)
-            for reader in self.readers(name)
-            for read in reads(reader.value)
-            if read.tensor.name == name
+            (reader, read) for reader in self.readers(name) for read in reads(reader.value) if read.tensor.name == name
         ]
 
     def set(self, statement: Statement) -> None:

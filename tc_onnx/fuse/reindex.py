@@ -14,15 +14,11 @@ def drop_unit_dimensions(program: Program) -> None:
     for name in [*program.inputs, *program.statements]:
         tensor = program.tensor(name)
         # A subscript that comes from data still has to be checked against the 1.
-        gathered = {
-            d for _, read in program.uses(name) for d, s in enumerate(read.subscripts) if s.reads_memory
-        }
+        gathered = {d for _, read in program.uses(name) for d, s in enumerate(read.subscripts) if s.reads_memory}
         kept = [d for d, extent in enumerate(tensor.shape) if extent is not index(1) or d in gathered]
         if statement := program.statements.get(name):
             reduced = tuple(pair for pair in statement.reduced if pair[1] is not index(1))
-            program.set(
-                replace(statement, reduced=reduced, reduction=statement.reduction if reduced else None)
-            )
+            program.set(replace(statement, reduced=reduced, reduction=statement.reduction if reduced else None))
         if len(kept) < len(tensor.shape):
             _keep_dimensions(program, name, kept)
 
@@ -74,9 +70,7 @@ def _keep_dimensions(program: Program, name: str, dimensions: list[int]) -> None
     tensor = program.tensor(name)
     new: Tensor | Statement = Tensor(name, tensor.dtype, tuple(tensor.shape[d] for d in dimensions))
     if statement := program.statements.get(name):
-        new = reshaped(
-            statement, {statement.indices[d]: tensor.shape[d] for d in dimensions}, statement.value
-        )
+        new = reshaped(statement, {statement.indices[d]: tensor.shape[d] for d in dimensions}, statement.value)
     program.move(new, lambda subscripts: [subscripts[d] for d in dimensions])
 
 
@@ -114,9 +108,7 @@ def _take_indices_of(program: Program, statement: Statement, read: Read) -> None
         )
         program.move(
             moved,
-            lambda old: [
-                substitute(s, dict(zip(statement.indices, old, strict=True))) for s in read.subscripts
-            ],
+            lambda old: [substitute(s, dict(zip(statement.indices, old, strict=True))) for s in read.subscripts],
         )
 
 
@@ -125,9 +117,7 @@ def _split(program: Program, name: str, nodes: list[Expr]) -> bool:
     statement = program.statements[name]
     for node in filter(is_division, nodes):
         match node.operands:
-            case (Var() as variable, Const(factor)) if isinstance(
-                extent := statement.extents.get(variable), Const
-            ):
+            case (Var() as variable, Const(factor)) if isinstance(extent := statement.extents.get(variable), Const):
                 if 1 < factor < extent.value and extent.value % factor == 0:
                     _split_index(program, statement, variable, factor)
                     return True
@@ -149,9 +139,7 @@ def _split_index(program: Program, statement: Statement, variable: Var, factor: 
 
 def _pace(reader: Statement, subscript: Expr) -> tuple[int, int]:
     """Sorts the subscripts that change slowly in the reader's loops before those that change quickly."""
-    loop = max(
-        (n for n, variable in enumerate(reader.extents) if variable in subscript.variables), default=-1
-    )
+    loop = max((n for n, variable in enumerate(reader.extents) if variable in subscript.variables), default=-1)
     quotients = (node.args[1] for node in walk(subscript) if isinstance(node, Call) and node.op == "div")
     return loop, -max((divisor.value for divisor in quotients if isinstance(divisor, Const)), default=1)
 

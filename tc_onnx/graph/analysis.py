@@ -86,21 +86,15 @@ class _Folder:
         if not all(name in graph.types for name in node.inputs):
             return
         small = [
-            name
-            for name in node.inputs
-            if name in graph.constants and math.prod(graph.constants[name].dims) <= _SMALL
+            name for name in node.inputs if name in graph.constants and math.prod(graph.constants[name].dims) <= _SMALL
         ]
         data = {name: self._inlined(name) for name in small}
         # A node that ONNX cannot infer has outputs of unknown type, and so stays with ONNX Runtime.
-        with suppress(
-            onnx.defs.SchemaError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError
-        ):
+        with suppress(onnx.defs.SchemaError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
             schema = onnx.defs.get_schema(node.proto.op_type, self.model.opset)
             types = {name: graph.types[name] for name in node.inputs}
             graph.types.update(
-                onnx.shape_inference.infer_node_outputs(
-                    schema, node.proto, types, data, opset_imports=self.opsets
-                )
+                onnx.shape_inference.infer_node_outputs(schema, node.proto, types, data, opset_imports=self.opsets)
             )
 
     def _values(self, node: Node) -> list[Array] | None:
@@ -118,18 +112,14 @@ class _Folder:
         shapes = [graph.sizes(name) for name in node.outputs]
         read = sum(math.prod(graph.constants[name].dims) for name in node.inputs)
         written = sum(math.prod(shape or ()) for shape in shapes)
-        is_tensor = all(
-            name in graph.types and graph.types[name].HasField("tensor_type") for name in node.outputs
-        )
+        is_tensor = all(name in graph.types and graph.types[name].HasField("tensor_type") for name in node.outputs)
         if not is_tensor or written > read + _MOST_GROWTH or max(read, written) > _MOST_FOLDED:
             return None
         alone = self._alone(node)
         results = self._small_results.get(alone) or self._run(alone)
         if read + written <= _SMALL:
             self._small_results[alone] = results
-        expected = [
-            helper.tensor_dtype_to_np_dtype(graph.types[name].tensor_type.elem_type) for name in node.outputs
-        ]
+        expected = [helper.tensor_dtype_to_np_dtype(graph.types[name].tensor_type.elem_type) for name in node.outputs]
         return results if [array.dtype for array in results] == expected else None
 
     def _alone(self, node: Node) -> bytes:
@@ -140,15 +130,11 @@ class _Folder:
         )
         copy.attribute.extend(node.proto.attribute)
         outputs = [helper.make_empty_tensor_value_info(names[name]) for name in node.outputs]
-        graph = helper.make_graph(
-            [copy], "constant", [], outputs, [self._inlined(name) for name in node.inputs]
-        )
+        graph = helper.make_graph([copy], "constant", [], outputs, [self._inlined(name) for name in node.inputs])
         for tensor, name in zip(graph.initializer, node.inputs, strict=True):
             tensor.name = names[name]
         ir_version = max(self.model.proto.ir_version, 4)
-        return bytes(
-            helper.make_model(graph, opset_imports=self.opsets, ir_version=ir_version).SerializeToString()
-        )
+        return bytes(helper.make_model(graph, opset_imports=self.opsets, ir_version=ir_version).SerializeToString())
 
     def _inlined(self, name: str) -> onnx.TensorProto:
         tensor = self.graph.constants[name]

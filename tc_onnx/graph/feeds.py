@@ -3,6 +3,7 @@
 import zipfile
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -39,16 +40,11 @@ def generated_feeds(graph: Graph) -> list[Feed]:
         dtype, declared = _dtype(graph, name), shape_of(graph.types[name])
         if declared is None:
             raise InputError(f"the input '{name}' has no declared shape; give it with --input-shapes")
-        shape = [
-            d if isinstance(d, int) else _OPEN_EXTENT if axis else _OPEN_BATCH
-            for axis, d in enumerate(declared)
-        ]
+        shape = [d if isinstance(d, int) else _OPEN_EXTENT if axis else _OPEN_BATCH for axis, d in enumerate(declared)]
         if dtype.kind == "f":
             return np.asarray(random.standard_normal(shape), dtype)
         if dtype.kind not in "biu":
-            raise InputError(
-                f"values for the input '{name}' cannot be generated; give some with --load-inputs"
-            )
+            raise InputError(f"values for the input '{name}' cannot be generated; give some with --load-inputs")
         if dtype.kind != "b" and (tables := _table_sizes(graph, readers, name)):
             return np.asarray(random.integers(0, min(*tables, np.iinfo(dtype).max), shape), dtype)
         if not padded or not shape:
@@ -57,8 +53,7 @@ def generated_feeds(graph: Graph) -> list[Feed]:
         return np.asarray(np.arange(shape[-1]) < lengths, dtype)
 
     return [
-        {value.name: generate(value.name, padded) for value in graph.model.required_inputs}
-        for padded in (False, True)
+        {value.name: generate(value.name, padded) for value in graph.model.required_inputs} for padded in (False, True)
     ]
 
 
@@ -86,13 +81,11 @@ def load_feed(graph: Graph, path: Path) -> Feed:
             len(shape) != array.ndim
             or any(isinstance(d, int) and d != size for d, size in zip(shape, array.shape, strict=True))
         ):
-            raise InputError(
-                f"'{name}' in '{path}' is {format_shape(array.shape)}, but must be {format_shape(shape)}"
-            )
+            raise InputError(f"'{name}' in '{path}' is {format_shape(array.shape)}, but must be {format_shape(shape)}")
     return feed
 
 
-def _dtype(graph: Graph, name: str) -> np.dtype[np.generic]:
+def _dtype(graph: Graph, name: str) -> np.dtype[Any]:
     if not graph.types[name].HasField("tensor_type"):
         raise InputError(f"the input '{name}' is not a tensor, and only tensors can be fed for checking")
     return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(graph.types[name].tensor_type.elem_type))
@@ -110,7 +103,5 @@ def _table_sizes(graph: Graph, readers: dict[str, list[Node]], name: str) -> lis
             and proto.input[1] == name
             and (table := graph.sizes(proto.input[0]))
         ):
-            found.append(
-                table[next((attribute.i for attribute in proto.attribute if attribute.name == "axis"), 0)]
-            )
+            found.append(table[next((attribute.i for attribute in proto.attribute if attribute.name == "axis"), 0)])
     return found

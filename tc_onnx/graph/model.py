@@ -1,6 +1,6 @@
 """Reading a model. Weights in external files stay on disk until their bytes are needed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -50,8 +50,8 @@ class Model:
         graph = self.proto.graph
         self.initializers = {tensor.name: tensor for tensor in graph.initializer}
         self.is_self_contained = not any(map(_is_external, graph.initializer))
-        for holder in (graph, *self.proto.functions):
-            for tensor in filter(_is_external, _inner_tensors(holder.node)):
+        for nodes in (graph.node, *(function.node for function in self.proto.functions)):
+            for tensor in filter(_is_external, _inner_tensors(nodes)):
                 self.is_self_contained = False
                 tensor.raw_data = self.data(tensor).tobytes()
                 tensor.ClearField("external_data")
@@ -84,17 +84,13 @@ class Model:
                 else np.empty(0, np.uint8)
             )
         except (OSError, ValueError) as error:
-            raise InputError(
-                f"the data of '{tensor.name}' cannot be read from '{location}': {error}"
-            ) from None
+            raise InputError(f"the data of '{tensor.name}' cannot be read from '{location}': {error}") from None
 
     def array(self, tensor: onnx.TensorProto) -> Array:
         if not _is_external(tensor):
             return numpy_helper.to_array(tensor)
         return (
-            self.data(tensor)
-            .view(onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type))
-            .reshape(tuple(tensor.dims))
+            self.data(tensor).view(onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)).reshape(tuple(tensor.dims))
         )
 
 
@@ -129,7 +125,7 @@ def _is_external(tensor: onnx.TensorProto) -> bool:
     return bool(tensor.data_location == onnx.TensorProto.EXTERNAL)
 
 
-def _inner_tensors(nodes: Any) -> Iterator[onnx.TensorProto]:
+def _inner_tensors(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
     """The tensors in attributes and subgraphs."""
     for node in nodes:
         for attribute in node.attribute:
@@ -142,7 +138,7 @@ def _inner_tensors(nodes: Any) -> Iterator[onnx.TensorProto]:
 def _needs(node: onnx.NodeProto) -> Iterator[str]:
     yield from filter(None, node.input)
     for graph in subgraphs(node):
-        own = {value.name for value in (*graph.input, *graph.initializer)}
+        own = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
         own.update(name for inner in graph.node for name in inner.output)
         needed = [
             *(name for inner in graph.node for name in _needs(inner)),
@@ -155,12 +151,8 @@ def _in_running_order(nodes: list[Node]) -> list[Node]:
     producers = {name: node.number for node in nodes for name in node.outputs}
     flow: nx.DiGraph[int] = nx.DiGraph()
     flow.add_nodes_from(range(len(nodes)))
-    flow.add_edges_from(
-        (producers[name], node.number) for node in nodes for name in node.inputs if name in producers
-    )
+    flow.add_edges_from((producers[name], node.number) for node in nodes for name in node.inputs if name in producers)
     try:
         return [nodes[number] for number in nx.lexicographical_topological_sort(flow)]
     except nx.NetworkXUnfeasible:
-        raise InputError(
-            f"the graph has a cycle through '{nodes[nx.find_cycle(flow)[0][0]].label}'"
-        ) from None
+        raise InputError(f"the graph has a cycle through '{nodes[nx.find_cycle(flow)[0][0]].label}'") from None

@@ -15,23 +15,17 @@ def shape_of(value_type: onnx.TypeProto) -> Shape | None:
     if not value_type.tensor_type.HasField("shape"):
         return None
     dimensions = value_type.tensor_type.shape.dim
-    return tuple(
-        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param for d in dimensions
-    )
+    return tuple(d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param for d in dimensions)
 
 
 def format_shape(shape: Sequence[int | str]) -> str:
     return "x".join(str(extent) or "?" for extent in shape) or "scalar"
 
 
-def pin(
-    model: Model, shapes: Mapping[str, Sequence[int]], dims: Mapping[str, int]
-) -> dict[str, onnx.TypeProto]:
+def pin(model: Model, shapes: Mapping[str, Sequence[int]], dims: Mapping[str, int]) -> dict[str, onnx.TypeProto]:
     """Each input's type. A named dimension that is pinned in one input is pinned in all that are not given."""
     declared = {value.name: shape_of(value.type) for value in model.inputs}
-    _require_known(
-        "input", shapes, [value.name for value in model.inputs if value.type.HasField("tensor_type")]
-    )
+    _require_known("input", shapes, [value.name for value in model.inputs if value.type.HasField("tensor_type")])
     _require_known(
         "dimension", dims, [d for shape in declared.values() for d in shape or () if isinstance(d, str) and d]
     )
@@ -42,9 +36,7 @@ def pin(
     types = {value.name: value.type for value in model.inputs}
     for name, own in declared.items():
         if name in shapes or own is not None:
-            pinned = shapes.get(
-                name, [named.get(d, d or None) if isinstance(d, str) else d for d in own or ()]
-            )
+            pinned = shapes.get(name, [named.get(d, d or None) if isinstance(d, str) else d for d in own or ()])
             types[name] = onnx.helper.make_tensor_type_proto(types[name].tensor_type.elem_type, pinned)
     return types
 
@@ -52,9 +44,7 @@ def pin(
 def _bind(name: str, shape: Sequence[int], declared: Shape | None, named: dict[str, int]) -> None:
     if declared is None:
         return
-    misfit = (
-        f"the shape {format_shape(shape)} does not fit the input '{name}', which is {format_shape(declared)}"
-    )
+    misfit = f"the shape {format_shape(shape)} does not fit the input '{name}', which is {format_shape(declared)}"
     if len(shape) != len(declared):
         raise InputError(f"{misfit}: it needs {len(declared)} dimensions")
     for size, own in zip(shape, declared, strict=True):

@@ -28,17 +28,13 @@ class Cost:
 def costs(graph: Graph, feed: Feed, threads: int | None, folder: Path) -> list[Cost]:
     """Optimised nodes are matched to original ones by the values that both graphs have."""
     optimised = _optimised_model(graph.model.path, folder)
-    seconds = node_seconds(
-        folder / "optimised.onnx", session_options(threads=threads, optimised=False), feed, folder
-    )
+    seconds = node_seconds(folder / "optimised.onnx", session_options(threads=threads, optimised=False), feed, folder)
     producers = {name: node for node in graph.nodes for name in node.outputs}
     originals = {name for node in graph.model.nodes for name in node.outputs}
     writers = {name: node.name for node in optimised.graph.node for name in node.output if name}
     clusters = UnionFind(writers.values())
     for node in optimised.graph.node:
-        clusters.union(
-            node.name, *(writers[name] for name in node.input if name in writers and name not in originals)
-        )
+        clusters.union(node.name, *(writers[name] for name in node.input if name in writers and name not in originals))
 
     covered: dict[str, set[Node]] = defaultdict(set)
     for name, writer in writers.items():
@@ -71,9 +67,7 @@ def _optimised_model(original: Path, folder: Path) -> onnx.ModelProto:
     """Has ONNX Runtime save what it would run, and numbers the nodes so that its profile names them all."""
     path, options = folder / "optimised.onnx", session_options(threads=1)
     options.optimized_model_filepath = str(path)
-    options.add_session_config_entry(
-        "session.optimized_model_external_initializers_file_name", "optimised.data"
-    )
+    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "optimised.data")
     open_session(original, options)
     model = onnx.load(path, load_external_data=False)
     for number, node in enumerate(model.graph.node):

@@ -33,16 +33,12 @@ def partition(graph: Graph, ours: Container[Node]) -> list[Region | Node]:
     # This is the one place that decides whether a value escapes its region.
     escaping = set(graph.model.outputs)
     for step, nodes in steps.items():
-        escaping.update(
-            name for node in nodes for name in node.inputs if (levels[name], is_foreign[name]) != step
-        )
+        escaping.update(name for node in nodes for name in node.inputs if (levels[name], is_foreign[name]) != step)
     parts: list[Region | Node] = []
     for (_, foreign), nodes in sorted(steps.items()):
         written = dict.fromkeys(name for node in nodes for name in node.outputs)
         inputs = dict.fromkeys(name for node in nodes for name in node.inputs if name not in written)
         parts += (
-            nodes
-            if foreign
-            else [Region(tuple(nodes), tuple(inputs), tuple(filter(escaping.__contains__, written)))]
+            nodes if foreign else [Region(tuple(nodes), tuple(inputs), tuple(filter(escaping.__contains__, written)))]
         )
     return parts

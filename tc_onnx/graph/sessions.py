@@ -16,9 +16,7 @@ Session = Any  # onnxruntime has no type annotations
 _ONLY_FATAL = 4  # other messages come back as exceptions, which are reported once
 
 
-def session_options(
-    *, threads: int | None = None, optimised: bool = True, library: Path | None = None
-) -> Any:
+def session_options(*, threads: int | None = None, optimised: bool = True, library: Path | None = None) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or 0
     if not optimised:

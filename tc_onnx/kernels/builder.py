@@ -108,20 +108,12 @@ class Builder:
             case Call(op, (dividend, divisor)) if op in DIVISIONS and not node.dtype.is_float:
                 return self._divide(op, dividend, divisor)
         spelled = self._spelled(node)
-        is_index_arithmetic = not node.reads_memory and all(
-            x.dtype in (INDEX, BOOL) for x in (node, *node.operands)
-        )
-        return (
-            spelled if is_index_arithmetic or is_call(node, "splat", "lane") else self._declare("v", spelled)
-        )
+        is_index_arithmetic = not node.reads_memory and all(x.dtype in (INDEX, BOOL) for x in (node, *node.operands))
+        return spelled if is_index_arithmetic or is_call(node, "splat", "lane") else self._declare("v", spelled)
 
     def _spelled(self, node: Expr) -> Expr:
         """The node's own operation, on operands that have been computed."""
-        if (
-            is_call(node, "select", "checked", *DIVISIONS)
-            and node not in self._named
-            and not _is_real_division(node)
-        ):
+        if is_call(node, "select", "checked", *DIVISIONS) and node not in self._named and not _is_real_division(node):
             return self.value(node)
         return self._named.get(node) or node.with_operands(self.values(node.operands))
 

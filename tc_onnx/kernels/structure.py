@@ -52,9 +52,7 @@ class Stage:
     """One loop nest: a statement, and the pointwise statements that finish its values before they are stored."""
 
     root: Statement
-    stores: tuple[
-        tuple[Read, Expr], ...
-    ]  # element and value; `root.target` in a value is the reduction's result
+    stores: tuple[tuple[Read, Expr], ...]  # element and value; `root.target` in a value is the reduction's result
     axes: tuple[Var, ...] = ()  # the root's index for each shared axis
 
 
@@ -72,9 +70,7 @@ def stages(comprehension: Comprehension) -> list[Stage]:
     return [
         Stage(
             statements[position],
-            tuple(
-                (element, value) for element, value in values.items() if element.tensor in read_from_memory
-            ),
+            tuple((element, value) for element, value in values.items() if element.tensor in read_from_memory),
             tuple(axis[position] for axis in axes),
         )
         for position, values in nests
@@ -90,11 +86,7 @@ def _attach(statement: Statement, nest: dict[Read, Expr]) -> bool:
         if read.tensor in elements
         for pair in zip(read.subscripts, elements[read.tensor].subscripts, read.tensor.shape, strict=True)
     }
-    names = {
-        own: other
-        for own, other, size in pairs
-        if isinstance(own, Var) and statement.extents.get(own) is size
-    }
+    names = {own: other for own, other, size in pairs if isinstance(own, Var) and statement.extents.get(own) is size}
     one_to_one = len(pairs) == len(names) == len(set(names.values())) == len(statement.indices)
     if statement.reduction or not one_to_one or len(statement.indices) != len(next(iter(nest)).subscripts):
         return False

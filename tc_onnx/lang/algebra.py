@@ -185,9 +185,7 @@ class Simplifier:
                 end = self.linear(_if_not_empty(stop)) - 1 if k > 0 else self.linear(start)
                 return min(highest, self._highest(total.replace(atom, end)))
             if is_call(atom, "min" if k > 0 else "max") and not atom.reads_memory:
-                return min(
-                    highest, *(self._highest(total.replace(atom, self.linear(x))) for x in atom.operands)
-                )
+                return min(highest, *(self._highest(total.replace(atom, self.linear(x))) for x in atom.operands))
         return highest
 
     def _bounds_of_atom(self, atom: Expr) -> Bounds:

@@ -40,9 +40,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 def evaluate(comprehension: Comprehension, arrays: Sequence[Array]) -> list[Array]:
     """The outputs for the given inputs."""
     comprehension = bind_sizes(comprehension, sizes_of(comprehension, arrays))
-    tensors = {
-        tensor.name: np.asarray(array) for tensor, array in zip(comprehension.inputs, arrays, strict=True)
-    }
+    tensors = {tensor.name: np.asarray(array) for tensor, array in zip(comprehension.inputs, arrays, strict=True)}
     with np.errstate(all="ignore"):
         for statement in comprehension.statements:
             tensors[statement.target.name] = _run(statement, tensors)
@@ -52,9 +50,7 @@ def evaluate(comprehension: Comprehension, arrays: Sequence[Array]) -> list[Arra
 def sizes_of(comprehension: Comprehension, arrays: Sequence[Array]) -> dict[str, int]:
     """The value of each size variable, after checking that the arrays fit the inputs."""
     if len(arrays) != len(comprehension.inputs):
-        raise InputError(
-            f"'{comprehension.name}' takes {len(comprehension.inputs)} inputs, not {len(arrays)}"
-        )
+        raise InputError(f"'{comprehension.name}' takes {len(comprehension.inputs)} inputs, not {len(arrays)}")
     sizes: dict[str, int] = {}
     for tensor, array in zip(comprehension.inputs, arrays, strict=True):
         if array.dtype != tensor.dtype.numpy or array.ndim != len(tensor.shape):
@@ -72,9 +68,7 @@ def _run(statement: Statement, tensors: Mapping[str, Array]) -> Array:
     domain = tuple(map(number, statement.extents.values()))
     if 0 in domain:
         return np.full(target.sizes, identity(reduction or "add", target.dtype).value, target.dtype.numpy)
-    grid = _Grid(
-        tensors, dict(zip(statement.extents, np.indices(domain, sparse=True), strict=True)), np.True_
-    )
+    grid = _Grid(tensors, dict(zip(statement.extents, np.indices(domain, sparse=True), strict=True)), np.True_)
     match statement.value:
         case _ if reduction is None:
             result = grid.value(statement.value)

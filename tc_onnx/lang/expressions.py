@@ -49,9 +49,7 @@ class Scope:
     def _expression(self, tree: Syntax) -> Expr:
         if (literal := _literal(tree)) is not None:
             fits_int32 = INT32.limits[0] <= literal <= INT32.limits[1]
-            return _typed(
-                literal, self.real if isinstance(literal, float) else INT32 if fits_int32 else INT64
-            )
+            return _typed(literal, self.real if isinstance(literal, float) else INT32 if fits_int32 else INT64)
         parts: list[Any] = tree.children
         match tree.data:
             case "infix":

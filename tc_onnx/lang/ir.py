@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property, reduce
-from typing import Any, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -23,7 +23,7 @@ T = TypeVar("T")
 class _Interning(type):
     """Makes equal nodes one object, so that comparing, hashing and sharing them cost nothing."""
 
-    _nodes: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
+    _nodes: ClassVar[WeakValueDictionary[tuple[Any, ...], Any]] = WeakValueDictionary()
 
     def __call__(cls: type[T], *values: Any) -> T:
         # Floats go by their spelling, which tells 0.0 from -0.0 and finds NaN again.
@@ -226,6 +226,4 @@ def identity(reduction: Reduction, dtype: DType) -> Const:
 
 
 def _negate(value: Expr) -> Expr:
-    return (
-        const(-value.value, value.dtype) if isinstance(value, Const) else Call("neg", (value,), value.dtype)
-    )
+    return const(-value.value, value.dtype) if isinstance(value, Const) else Call("neg", (value,), value.dtype)

@@ -113,28 +113,20 @@ class _Definition:
 
         ranges = infer_ranges(scope.indices, given, [value, *witnesses])
         # Those with a `where` range come first, in its order, so that printing and parsing agree.
-        reduced = [
-            variable for variable in dict.fromkeys([*given, *scope.indices]) if variable not in indices
-        ]
+        reduced = [variable for variable in dict.fromkeys([*given, *scope.indices]) if variable not in indices]
         if reduced and reduction is None:
             raise InputError(f"'{reduced[0].name}' is only on the right of '='; use '+=!' to sum over it")
         shifts = {v: v + ranges[v].start for v in reduced if ranges[v].start is not index(0)}
         extents = tuple((v, _length(ranges[v])) for v in reduced)
         value = substitute(value, shifts)
-        inside = [
-            variable >= ranges[variable].start
-            for variable in indices
-            if ranges[variable].start is not index(0)
-        ]
+        inside = [variable >= ranges[variable].start for variable in indices if ranges[variable].start is not index(0)]
 
         def emit(value: Expr, reduction: Reduction | None = None) -> Expr:
             """Adds a version of the tensor, and returns its element at the statement's indices."""
             self.taken.add(version := next(fresh_names(f"{name}_", self.taken)))
             tensor = self.written[name] = Tensor(version, value.dtype, tuple(ranges[v].stop for v in indices))
             statement = Statement(tensor, indices, value, origins=frozenset([target.line or 0]))
-            self.statements.append(
-                replace(statement, reduction=reduction, reduced=extents if reduction else ())
-            )
+            self.statements.append(replace(statement, reduction=reduction, reduced=extents if reduction else ()))
             return tensor(*indices)
 
         def guarded(value: Expr, otherwise: Expr) -> Expr:

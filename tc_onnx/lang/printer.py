@@ -19,7 +19,7 @@ _PREFIX_SPELLING = {op: symbol for symbol, op in PREFIX.items()}
 
 def format_comprehension(comprehension: Comprehension) -> str:
     tensors = (*comprehension.inputs, *(statement.target for statement in comprehension.statements))
-    taken = [named.name for named in (*tensors, *comprehension.size_variables)]
+    taken = [tensor.name for tensor in tensors] + [size.name for size in comprehension.size_variables]
     inputs = ", ".join(map(_parameter, comprehension.inputs))
     outputs = ", ".join(tensor.name for tensor in comprehension.outputs)
     body = "".join(f"    {format_statement(statement, taken)}\n" for statement in comprehension.statements)
@@ -31,9 +31,7 @@ def format_statement(statement: Statement, taken: Iterable[str] = ()) -> str:
     nodes = walk(statement.value)
     uses = Counter(operand for node in nodes for operand in node.operands)
     lets: dict[Expr, str] = {}
-    clauses = [
-        f"{variable.name} in 0:{_subscript(extent, {})}" for variable, extent in statement.extents.items()
-    ]
+    clauses = [f"{variable.name} in 0:{_subscript(extent, {})}" for variable, extent in statement.extents.items()]
     for node in nodes:
         if uses[node] > 1 and isinstance(node, Call) and node.reads_memory:
             text, lets[node] = _spell(node, lets), next(names)
@@ -86,9 +84,7 @@ def _spell_with_level(expr: Expr, lets: Mapping[Expr, str]) -> tuple[str, int]:
 
 def _subscript(expr: Expr, lets: Mapping[Expr, str], at_least: int = _CHOICE) -> str:
     """An expression in a place where any whole number becomes an index."""
-    return (
-        str(expr.value) if isinstance(expr, Const) and expr.dtype == INDEX else _spell(expr, lets, at_least)
-    )
+    return str(expr.value) if isinstance(expr, Const) and expr.dtype == INDEX else _spell(expr, lets, at_least)
 
 
 def _literal(literal: Const) -> str:

@@ -18,9 +18,7 @@ class _Condition(NamedTuple):
     slack: Expr  # at least 0 where the read is inside its tensor
 
 
-def infer_ranges(
-    indices: Sequence[Var], given: Mapping[Var, Range], values: Sequence[Expr]
-) -> dict[Var, Range]:
+def infer_ranges(indices: Sequence[Var], given: Mapping[Var, Range], values: Sequence[Expr]) -> dict[Var, Range]:
     """Finds a range for each index that has none, from the reads in `values`.
 
     A read in an arm of a choice is consulted only when the others settle nothing more. A read that is
@@ -33,9 +31,7 @@ def infer_ranges(
         found = _resolve(certain, unresolved, ranges) or _resolve(possible, unresolved, ranges)
         if not found:
             names = ", ".join(f"'{variable.name}'" for variable in unresolved)
-            raise InputError(
-                f"no range can be inferred for {names}; add 'where {unresolved[0].name} in 0:...'"
-            )
+            raise InputError(f"no range can be inferred for {names}; add 'where {unresolved[0].name} in 0:...'")
         ranges |= found
     if all(Simplifier().bounds(stop - start)[1] > 0 for start, stop in ranges.values()):
         for read, slack in certain:

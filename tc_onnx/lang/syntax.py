@@ -26,9 +26,7 @@ class SourceError(InputError):
 @cache
 def _parser() -> Lark:
     grammar = files(__package__).joinpath("grammar.lark").read_text()
-    return Lark(
-        grammar, parser="lalr", lexer="basic", start=["program", "expression"], propagate_positions=True
-    )
+    return Lark(grammar, parser="lalr", lexer="basic", start=["program", "expression"], propagate_positions=True)
 
 
 def read_syntax(source: str, start: str) -> Syntax:

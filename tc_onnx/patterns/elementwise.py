@@ -3,6 +3,7 @@
 from functools import partial, reduce
 
 import numpy as np
+from onnx.defs import OpSchema
 
 from tc_onnx.lang.dtypes import DOUBLE
 from tc_onnx.lang.expressions import formula
@@ -58,7 +59,7 @@ _POWERS = {1: "x", 2: "x * x", 3: "x * x * x", -1: "one / x"}
 def _apply(source: str, op: Operator, arity: int = 3) -> None:
     inputs = op.inputs[:arity]
     dtype = inputs[0].dtype
-    floats = [name for name, attribute in op.schema.attributes.items() if attribute.type.name == "FLOAT"]
+    floats = [name for name, attribute in op.schema.attributes.items() if attribute.type == OpSchema.AttrType.FLOAT]
     known = {name: const(op.attribute(name), dtype) for name in floats} | {
         "zero": const(0, dtype),
         "one": const(1, dtype),
@@ -66,9 +67,7 @@ def _apply(source: str, op: Operator, arity: int = 3) -> None:
 
     def value(at: Point) -> Expr:
         operands = {name: broadcast(tensor, at) for name, tensor in zip("xyz", inputs, strict=False)}
-        return cast(
-            formula(source, dtype if dtype.is_float else DOUBLE, **known, **operands), op.output().dtype
-        )
+        return cast(formula(source, dtype if dtype.is_float else DOUBLE, **known, **operands), op.output().dtype)
 
     op.result(value)
 

@@ -29,14 +29,10 @@ def _log_softmax(op: Operator) -> None:
 def _softmax_rows(op: Operator) -> Rows:
     shape = op.input().shape
     axis = op.axis(len(shape))
-    return Rows(
-        op, shape, [axis] if op.opset >= _FIRST_OPSET_WITH_ONE_SOFTMAX_AXIS else range(axis, len(shape))
-    )
+    return Rows(op, shape, [axis] if op.opset >= _FIRST_OPSET_WITH_ONE_SOFTMAX_AXIS else range(axis, len(shape)))
 
 
-def _standardised(
-    op: Operator, x: Tensor, axes: Sequence[int], *, centred: bool = True
-) -> Callable[[Point], Expr]:
+def _standardised(op: Operator, x: Tensor, axes: Sequence[int], *, centred: bool = True) -> Callable[[Point], Expr]:
     if op.attribute("stash_type", onnx.TensorProto.FLOAT) != onnx.TensorProto.FLOAT:
         raise Refused("it asks for statistics in a type other than float")
     rows, epsilon = Rows(op, x.shape, axes), op.attribute("epsilon")

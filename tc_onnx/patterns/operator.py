@@ -9,12 +9,12 @@ import onnx
 from tc_onnx.graph.analysis import Graph
 from tc_onnx.graph.model import Array, Node
 from tc_onnx.graph.pinning import shape_of
-from tc_onnx.lang.dtypes import BY_NUMPY, INDEX
+from tc_onnx.lang.dtypes import BY_NUMPY, INDEX, DType
 from tc_onnx.lang.ir import Expr, Reduction, Statement, Tensor, Var, index
 
 Point = Sequence[Expr]  # a subscript for each dimension
 
-_TYPES = {onnx.helper.np_dtype_to_tensor_dtype(numpy): dtype for numpy, dtype in BY_NUMPY.items()}
+_TYPES: dict[int, DType] = {onnx.helper.np_dtype_to_tensor_dtype(numpy): dtype for numpy, dtype in BY_NUMPY.items()}
 
 
 class Refused(Exception):
@@ -127,11 +127,7 @@ class Operator:
         indices, reduced = _indices("i", len(shape)), _indices("r", len(over))
         term = value(indices, reduced)
         target = Tensor(f"N{self.node.number}_{len(self.statements)}", term.dtype, tuple(shape))
-        self._add(
-            Statement(
-                target, indices, term, reduction if over else None, tuple(zip(reduced, over, strict=True))
-            )
-        )
+        self._add(Statement(target, indices, term, reduction if over else None, tuple(zip(reduced, over, strict=True))))
         return target
 
     def _add(self, statement: Statement) -> None:

@@ -44,9 +44,7 @@ class Rows:
         return cast(product([self.shape[axis] for axis in self.axes]), like.dtype)
 
 
-def _reduce(
-    term: str, reduction: Reduction, finish: str, op: Operator, axes: Sequence[int] | None = None
-) -> None:
+def _reduce(term: str, reduction: Reduction, finish: str, op: Operator, axes: Sequence[int] | None = None) -> None:
     x = op.input()
     op.settled_by_output("keepdims")
     axes, keeps_all = axes or op.integers("axes"), op.attribute("noop_with_empty_axes")
@@ -61,9 +59,7 @@ def _reduce(
         lambda total: formula(finish, x.dtype, x=total, n=rows.length(total)),
     )
     others = [axis for axis in range(len(x.shape)) if axis not in rows.axes]
-    op.result(
-        lambda at: result(at if len(at) == len(x.shape) else replaced([index(0)] * len(x.shape), others, at))
-    )
+    op.result(lambda at: result(at if len(at) == len(x.shape) else replaced([index(0)] * len(x.shape), others, at)))
 
 
 def _global_pool(name: str, op: Operator) -> None:

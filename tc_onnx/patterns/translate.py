@@ -31,15 +31,11 @@ class Translation:
         statements = [statement for node in region.nodes for statement in self.statements[node]]
         written = {statement.target for statement in statements}
         inputs, literals = [], []
-        for tensor in dict.fromkeys(
-            r.tensor for s in statements for r in reads(s.value) if r.tensor not in written
-        ):
+        for tensor in dict.fromkeys(r.tensor for s in statements for r in reads(s.value) if r.tensor not in written):
             value = self.tensors.values[tensor.name]
             if value in self.graph.constants and set(tensor.sizes) <= {1}:
                 indices = tuple(Var(f"i{axis}", INDEX) for axis in range(len(tensor.shape)))
-                literals.append(
-                    Statement(tensor, indices, const(self.graph.array(value).item(), tensor.dtype))
-                )
+                literals.append(Statement(tensor, indices, const(self.graph.array(value).item(), tensor.dtype)))
             else:
                 inputs.append(tensor)
         outputs = tuple(self.tensors[value] for value in region.outputs)
@@ -57,8 +53,6 @@ class Translation:
         PATTERNS[node.proto.op_type](op)
         if op.unread_attributes:
             raise Refused(f"its attribute '{min(op.unread_attributes)}' is not supported")
-        if not {self.tensors[name] for name in node.outputs} <= {
-            statement.target for statement in op.statements
-        }:
+        if not {self.tensors[name] for name in node.outputs} <= {statement.target for statement in op.statements}:
             raise Refused("its optional outputs are not supported")
         return op.statements

@@ -41,9 +41,7 @@ def _slice(op: Operator) -> None:
         return at[axis] * step + min(max(start + size if start < 0 else start, 0), size - 1)
 
     op.result(
-        lambda at: x(
-            *replaced(at, axes, [subscript(at, *each) for each in zip(axes, starts, steps, strict=True)])
-        )
+        lambda at: x(*replaced(at, axes, [subscript(at, *each) for each in zip(axes, starts, steps, strict=True)]))
     )
 
 
@@ -70,9 +68,7 @@ def _concat(op: Operator) -> None:
     def value(at: Point, first: int = 0) -> Expr:
         element = parts[first](*replaced(at, [axis], [at[axis] - starts[first]]))
         return (
-            element
-            if first == len(parts) - 1
-            else select(at[axis] < starts[first + 1], element, value(at, first + 1))
+            element if first == len(parts) - 1 else select(at[axis] < starts[first + 1], element, value(at, first + 1))
         )
 
     op.result(value)

@@ -55,9 +55,7 @@ def show_bundle(folder: Path, manifest: Manifest, race: Race | None) -> None:
     if manifest.library:
         lines.append(f"options.register_custom_ops_library({str(folder / manifest.library)!r})")
     lines.append(f"session = onnxruntime.InferenceSession({str(folder / MODEL)!r}, options)")
-    console.print(
-        f"\nLoad it with tc_onnx.load({str(folder)!r}), or with ONNX Runtime alone:\n", soft_wrap=True
-    )
+    console.print(f"\nLoad it with tc_onnx.load({str(folder)!r}), or with ONNX Runtime alone:\n", soft_wrap=True)
     console.print("\n".join(f"    {line}" for line in lines), soft_wrap=True)
 
 

@@ -71,13 +71,11 @@ class Bench:
     def _timer(self, kernel: Kernel, weight_bytes: int) -> Callable[[int], float]:
         function = self._runner.load(kernel)
         inputs, outputs, sizes = arguments(kernel, self._sample(kernel.workload)[0])
-        is_packed = [tensor in kernel.packed for tensor in kernel.workload.comprehension.inputs] + [
-            False
-        ] * len(outputs)
-        arrays = [*inputs, *outputs]
-        self._reserve(
-            max(weight_bytes, sum(a.nbytes for a, packed in zip(arrays, is_packed, strict=True) if packed))
+        is_packed = [tensor in kernel.packed for tensor in kernel.workload.comprehension.inputs] + [False] * len(
+            outputs
         )
+        arrays = [*inputs, *outputs]
+        self._reserve(max(weight_bytes, sum(a.nbytes for a, packed in zip(arrays, is_packed, strict=True) if packed)))
 
         def timer(calls: int) -> float:
             fixed = [array.ctypes.data for array in arrays]
@@ -96,9 +94,7 @@ class Bench:
         """Stand-ins for a model's weights. Their values do not matter to the time; their being cold does."""
         if self._weights.nbytes < size:
             # NumPy would ask for huge pages, which a model's weights do not get.
-            self._weights = np.frombuffer(
-                mmap.mmap(-1, size + -size % mmap.PAGESIZE, mmap.MAP_PRIVATE), np.float32
-            )
+            self._weights = np.frombuffer(mmap.mmap(-1, size + -size % mmap.PAGESIZE, mmap.MAP_PRIVATE), np.float32)
             self._weights[:] = 0.01
 
     def _cold(self, array: Array) -> int:

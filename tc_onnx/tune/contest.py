@@ -70,9 +70,7 @@ class Contest:
     def playoff(self, rounds: int) -> None:
         """Times the best few afresh, beside the cost model's choice: the least of many noisy times is too low."""
         finalists = [
-            g
-            for g in dict.fromkeys([*self.ranking[:_FINALISTS], self.search.first_choice])
-            if g in self.times
+            g for g in dict.fromkeys([*self.ranking[:_FINALISTS], self.search.first_choice]) if g in self.times
         ]
         earlier, self.times = self.times, {}
         self._race(finalists, rounds)
@@ -81,15 +79,11 @@ class Contest:
     def _race(self, genomes: Sequence[Genome], rounds: int) -> None:
         """Times are taken relative to the first runner's in the same round, which cancels the machine's drift."""
         kernels = [self.kernels[genome] for genome in genomes]
-        results = self._ask_prepared(
-            Bench.race, kernels, rounds, self.weight_bytes, runs=len(kernels) * (rounds + 2)
-        )
+        results = self._ask_prepared(Bench.race, kernels, rounds, self.weight_bytes, runs=len(kernels) * (rounds + 2))
         if not isinstance(results, Failure):
             scale = self.times.get(genomes[0]) or median(results[0])
             for genome, times in zip(genomes, results, strict=True):
-                self.times[genome] = scale * median(
-                    own / first for own, first in zip(times, results[0], strict=True)
-                )
+                self.times[genome] = scale * median(own / first for own, first in zip(times, results[0], strict=True))
         elif len(genomes) == 1:
             self.failures.append(results)
             self.times.pop(genomes[0], None)
@@ -100,9 +94,9 @@ class Contest:
     def _ask_prepared(self, method: Callable[..., T], *arguments: object, runs: int) -> T | Failure:
         timer = self.workers.timer
         limit = _LEAST_RUN_SECONDS + runs * _HOPELESS * self.search.estimate(self.search.first_choice)
-        return timer.call(Bench.prepare, self.workload, timeout=_PREPARE_SECONDS) or timer.call(
-            method, *arguments, timeout=limit
-        )
+        if failure := timer.call(Bench.prepare, self.workload, timeout=_PREPARE_SECONDS):
+            return failure
+        return timer.call(method, *arguments, timeout=limit)
 
     def _is_new(self, genome: Genome) -> bool:
         """Different schedules can round to the same loops."""

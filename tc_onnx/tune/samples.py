@@ -30,9 +30,7 @@ def sample(workload: Workload) -> tuple[list[Array], list[Array]]:
     raise RunError(f"no valid test input was found: {failure}")
 
 
-def _random(
-    tensor: Tensor, workload: Workload, integers: tuple[int, int], random: np.random.Generator
-) -> Array:
+def _random(tensor: Tensor, workload: Workload, integers: tuple[int, int], random: np.random.Generator) -> Array:
     shape, dtype = [workload.estimate(extent) for extent in tensor.shape], tensor.dtype
     if dtype.is_float:
         return np.asarray(random.standard_normal(shape, dtype.numpy))

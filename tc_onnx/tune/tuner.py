@@ -26,9 +26,7 @@ class Tuned:
 
 
 class Tuner:
-    def __init__(
-        self, setting: Setting, workers: Workers, cache: Cache, budget: float, progress: Progress
-    ) -> None:
+    def __init__(self, setting: Setting, workers: Workers, cache: Cache, budget: float, progress: Progress) -> None:
         self.setting, self.workers, self.cache, self.progress = setting, workers, cache, progress
         self.budget = budget
         self._spent = 0.0
@@ -37,9 +35,7 @@ class Tuner:
     def tune(self, uses: Mapping[Workload, int]) -> dict[Workload, Tuned | Failure]:
         """The best kernel for each workload, given how often the model runs it. None is tuned twice."""
         weight_bytes = self._weight_bytes(uses)
-        contests = [
-            Contest(w, self.setting, self.workers, weight_bytes) for w in uses if w not in self._results
-        ]
+        contests = [Contest(w, self.setting, self.workers, weight_bytes) for w in uses if w not in self._results]
         records = {contest: self.cache.get(Key.of(contest.workload, self.setting)) for contest in contests}
         settled = self._start(records)
         searched = self._search([c for c in contests if c.times and c not in settled], uses)
@@ -47,9 +43,7 @@ class Tuner:
             if contest in searched:
                 self.progress("Timing the finalists", None)
                 contest.playoff(_PLAYOFF_ROUNDS)
-            self._results[contest.workload] = self._conclude(
-                contest, settled.get(contest), contest in searched
-            )
+            self._results[contest.workload] = self._conclude(contest, settled.get(contest), contest in searched)
         return {workload: self._results[workload] for workload in uses}
 
     def _start(self, records: Mapping[Contest, Record | None]) -> dict[Contest, Record]:
@@ -63,9 +57,7 @@ class Tuner:
                 starts[contest] = list(dict.fromkeys([known, *starts[contest]]))
                 if record.budget >= self.budget:
                     starts[contest], settled[contest] = [known], record
-        built = iter(
-            build(self.workers, [(c, genome) for c, genomes in starts.items() for genome in genomes])
-        )
+        built = iter(build(self.workers, [(c, genome) for c, genomes in starts.items() for genome in genomes]))
         for contest, genomes in starts.items():
             contest.admit(genomes, [next(built) for _ in genomes], _FIRST_ROUNDS)
             if not contest.times:
@@ -80,9 +72,7 @@ class Tuner:
         while self._spent < self.budget and (running := [c for c in contests if not c.is_over]):
             contest = min(running, key=lambda c: (spent[c] / shares[c], -shares[c]))
             tried = sum(len(c.kernels) for c in contests)
-            self.progress(
-                f"Tuning {contest.workload.name}, {tried} candidates so far", self._spent / self.budget
-            )
+            self.progress(f"Tuning {contest.workload.name}, {tried} candidates so far", self._spent / self.budget)
             started = time.monotonic()
             contest.generation(_SEARCH_ROUNDS)
             elapsed = time.monotonic() - started

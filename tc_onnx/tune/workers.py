@@ -36,13 +36,11 @@ class Worker:
             self._connection.send((method, arguments))
             if self._connection.poll(timeout):
                 succeeded, reply = self._connection.recv()
-                return reply if succeeded else Failure(reply)  # type: ignore[no-any-return]
+                return reply if succeeded else Failure(reply)
             failure = Failure(f"it did not finish within {timeout:.0f} s")
         except (EOFError, OSError):
             status = self._process.wait()
-            failure = Failure(
-                f"it crashed: {signal.strsignal(-status) if status < 0 else f'exit status {status}'}"
-            )
+            failure = Failure(f"it crashed: {signal.strsignal(-status) if status < 0 else f'exit status {status}'}")
         self._stop()
         if not self._closed:
             self._start()
@@ -84,9 +82,7 @@ class Workers:
             self._idle.put(worker)
         self._threads = ThreadPoolExecutor(count)
 
-    def map(
-        self, method: Callable[..., T], calls: Sequence[tuple[Any, ...]], timeout: float
-    ) -> list[T | Failure]:
+    def map(self, method: Callable[..., T], calls: Sequence[tuple[Any, ...]], timeout: float) -> list[T | Failure]:
         def call(arguments: tuple[Any, ...]) -> T | Failure:
             worker = self._idle.get()
             try:

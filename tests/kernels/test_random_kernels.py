@@ -34,9 +34,7 @@ def test_any_statements_run_as_one_kernel(runner, seed):
     host = runner.toolchain.host
     target = replace(host, instructions=PORTABLE) if seed % 5 == 0 else host
     kernel = random_kernel(Workload(comprehension, could_be_constants(comprehension, seed)), target, seed)
-    assert relative_error(runner.run(kernel, inputs), evaluate(comprehension, inputs)) < ERROR, (
-        kernel.workload.source
-    )
+    assert relative_error(runner.run(kernel, inputs), evaluate(comprehension, inputs)) < ERROR, kernel.workload.source
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -46,9 +44,7 @@ def test_open_sizes_may_differ_from_the_typical_ones(runner, seed):
     typical = tuple(chance.choice([3, 20, 100]) for _ in sizes_of(comprehension, inputs))
     workload = Workload(comprehension, could_be_constants(comprehension, seed), typical)
     kernel = random_kernel(workload, runner.toolchain.host, seed)
-    assert relative_error(runner.run(kernel, inputs), evaluate(comprehension, inputs)) < ERROR, (
-        workload.source
-    )
+    assert relative_error(runner.run(kernel, inputs), evaluate(comprehension, inputs)) < ERROR, workload.source
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -59,6 +55,4 @@ def test_fused_kernels(runner, seed):
     def run(workload, arrays):
         return runner.run(random_kernel(workload, runner.toolchain.host, seed), arrays)
 
-    assert (
-        relative_error(run_plan(fusion, comprehension, inputs, run), evaluate(comprehension, inputs)) < ERROR
-    )
+    assert relative_error(run_plan(fusion, comprehension, inputs, run), evaluate(comprehension, inputs)) < ERROR

@@ -153,9 +153,7 @@ class Generator:
 
     def transpose(self, x):
         order = self.random.sample(range(len(x.shape)), len(x.shape))
-        return self.define(
-            [x.shape[a] for a in order], lambda at: x(*(at[order.index(a)] for a in range(len(at))))
-        )
+        return self.define([x.shape[a] for a in order], lambda at: x(*(at[order.index(a)] for a in range(len(at)))))
 
     def reshape(self, x):
         remaining, shape = product(x.shape).value, []

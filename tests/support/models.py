@@ -10,9 +10,7 @@ from onnx import helper, numpy_helper
 def model_from_text(text, opset=20, ir_version=9, **constants):
     """A model from ONNX's own text syntax, with keyword arguments as its initializers."""
     model = onnx.parser.parse_model(f'<ir_version: {ir_version}, opset_import: ["" : {opset}]>\n{text}')
-    model.graph.initializer.extend(
-        numpy_helper.from_array(np.asarray(v), name) for name, v in constants.items()
-    )
+    model.graph.initializer.extend(numpy_helper.from_array(np.asarray(v), name) for name, v in constants.items())
     return model
 
 
@@ -43,10 +41,7 @@ def transformer(layers=2, width=48, heads=4, vocabulary=101):
         return weights[-1].name
 
     def op(kind, *inputs, **attributes):
-        names = [
-            x if isinstance(x, str) else constant(np.float32(x) if isinstance(x, float) else x)
-            for x in inputs
-        ]
+        names = [x if isinstance(x, str) else constant(np.float32(x) if isinstance(x, float) else x) for x in inputs]
         nodes.append(helper.make_node(kind, names, [f"v{len(nodes)}"], f"{kind}_{len(nodes)}", **attributes))
         return nodes[-1].output[0]
 
@@ -79,9 +74,7 @@ def transformer(layers=2, width=48, heads=4, vocabulary=101):
         wide = dense(x, width, 4 * width)
         wide = op("Mul", op("Mul", wide, op("Add", op("Erf", op("Div", wide, 2**0.5)), 1.0)), 0.5)
         x = norm(op("Add", dense(wide, 4 * width, width), x))
-    inputs = [
-        helper.make_tensor_value_info(n, onnx.TensorProto.INT64, ["batch", "length"]) for n in ("ids", "mask")
-    ]
+    inputs = [helper.make_tensor_value_info(n, onnx.TensorProto.INT64, ["batch", "length"]) for n in ("ids", "mask")]
     output = helper.make_tensor_value_info(x, onnx.TensorProto.FLOAT, ["batch", "length", width])
     graph = helper.make_graph(nodes, "transformer", inputs, [output], weights)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)], ir_version=6)

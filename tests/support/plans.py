@@ -12,16 +12,11 @@ def fused(comprehension, constants=()):
     return plan(comprehension, constants, CACHE)
 
 
-def run_plan(
-    fusion, comprehension, arrays, run=lambda workload, inputs: evaluate(workload.comprehension, inputs)
-):
+def run_plan(fusion, comprehension, arrays, run=lambda workload, inputs: evaluate(workload.comprehension, inputs)):
     values = {tensor.name: array for tensor, array in zip(comprehension.inputs, arrays, strict=True)}
     for call in fusion.calls:
         kernel = call.workload.comprehension
         assert parse(format_comprehension(kernel)) == {kernel.name: kernel}
-        inputs = [
-            values[name].reshape(tensor.sizes)
-            for name, tensor in zip(call.inputs, kernel.inputs, strict=True)
-        ]
+        inputs = [values[name].reshape(tensor.sizes) for name, tensor in zip(call.inputs, kernel.inputs, strict=True)]
         values.update(zip(call.outputs, run(call.workload, inputs), strict=True))
     return [values[tensor.name].reshape(tensor.sizes) for tensor in comprehension.outputs]

@@ -31,16 +31,11 @@ class CostModel:
 
     def seconds(self, schedule: Schedule) -> float:
         tiling = self.schedules.tiling(schedule)
-        counts = [
-            max(1, math.ceil(n / size))
-            for n, size in zip(self.schedules.axis_extents, tiling.tile, strict=True)
-        ]
+        counts = [max(1, math.ceil(n / size)) for n, size in zip(self.schedules.axis_extents, tiling.tile, strict=True)]
         tiles = math.prod(counts)
         cycles, code = tiles * _TILE + tiling.tasks * _TASK + 0.0, 0
         for nest, extents in zip(tiling.nests, self.schedules.extents, strict=True):
-            box = extents | {
-                v: min(size, extents[v]) for v, size in zip(nest.stage.axes, tiling.tile, strict=True)
-            }
+            box = extents | {v: min(size, extents[v]) for v, size in zip(nest.stage.axes, tiling.tile, strict=True)}
             cycles += self._arithmetic(nest, extents) + self._traffic(nest, tiling, extents, box, counts)
             code += nest.rows * nest.vectors * nest.unroll
         # The thread with the most tasks, each of the most tiles, finishes last.
@@ -49,9 +44,7 @@ class CostModel:
         cycles *= (min(1.0, largest_share) + even_share) / 2
         cycles += _DISPATCH * (tiling.tasks > 1 and self.threads > 1)
         return (
-            cycles
-            * _SECONDS_PER_CYCLE
-            * (1 + code * _CODE_SIZE + _SPARE_THREADS * max(0, 5 - math.log2(tiling.tasks)))
+            cycles * _SECONDS_PER_CYCLE * (1 + code * _CODE_SIZE + _SPARE_THREADS * max(0, 5 - math.log2(tiling.tasks)))
         )
 
     def _arithmetic(self, nest: Nest, extents: dict[Var, int]) -> float:
@@ -67,24 +60,16 @@ class CostModel:
                 if nest.roles.family is Family.CONTRACTION:
                     spilled = max(0, cells + min(vectors, rows) + 1 - self.target.instructions.registers)
                     spilled += max(0, cells + vectors + 1 - self.target.instructions.registers) * (rows > 1)
-                    step = (
-                        max(cells / 2, (rows + vectors) / 2, _LATENCY) + (rows + vectors) / 16 + 2 * spilled
-                    )
+                    step = max(cells / 2, (rows + vectors) / 2, _LATENCY) + (rows + vectors) / 16 + 2 * spilled
                 else:
-                    step = max(cells * each, _LATENCY) + max(
-                        0, 2 * cells - self.target.instructions.registers
-                    )
+                    step = max(cells * each, _LATENCY) + max(0, 2 * cells - self.target.instructions.registers)
                 block = steps * (step + _LOOP_STEP / nest.unroll)
                 if nest.roles.family is not Family.REDUCTION:
-                    block += cells * finish * (1 + 1 / min(cells, _LATENCY)) + (
-                        _LOOP_ENTRY if steps else _LOOP_STEP
-                    )
+                    block += cells * finish * (1 + 1 / min(cells, _LATENCY)) + (_LOOP_ENTRY if steps else _LOOP_STEP)
                     block += rows * (columns % nest.lanes)
                 total += row_blocks * column_blocks * block
             if nest.roles.family is Family.REDUCTION:
-                total += row_blocks * (
-                    _LOOP_ENTRY + 2 * _LANE_FOLD + rows * (_LANE_FOLD + nest.vectors + finish)
-                )
+                total += row_blocks * (_LOOP_ENTRY + 2 * _LANE_FOLD + rows * (_LANE_FOLD + nest.vectors + finish))
         return total * math.prod(extents[v] for v in root.indices if v not in (lane, row))
 
     def _traffic(

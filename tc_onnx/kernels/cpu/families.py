@@ -38,9 +38,7 @@ def assign_roles(stage: Stage, workload: Workload) -> Roles:
         packable = _packable(contraction.right, workload)
         # Staging pays only when rows reuse it. A lone row is better off with dot products.
         if contraction.rows or packable or is_contiguous(contraction.right, last, root):
-            row = max(
-                reversed(contraction.rows), key=lambda v: workload.estimate(root.extents[v]), default=None
-            )
+            row = max(reversed(contraction.rows), key=lambda v: workload.estimate(root.extents[v]), default=None)
             return Roles(Family.CONTRACTION, last, row, contraction, packable)
 
     def merit(variable: Var) -> tuple[int, int]:

@@ -29,9 +29,5 @@ class Kernel:
 def generate(workload: Workload, target: Target, schedule: Schedule) -> Kernel:
     tiling = Schedules(workload, target).tiling(schedule)
     notes = [f"{tensor.name} is packed: {panels}" for tensor, panels in tiling.packed.items()]
-    description = "\n".join(
-        [workload.source, f"{target.instructions.name} schedule: {json.dumps(schedule)}", *notes]
-    )
-    return Kernel(
-        workload, target, schedule, render(lower(workload, tiling), target.lanes, description), tiling.packed
-    )
+    description = "\n".join([workload.source, f"{target.instructions.name} schedule: {json.dumps(schedule)}", *notes])
+    return Kernel(workload, target, schedule, render(lower(workload, tiling), target.lanes, description), tiling.packed)

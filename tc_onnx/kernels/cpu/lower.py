@@ -98,9 +98,7 @@ class _Lowering:
             indices = tuple(sorted(used, key=lambda variable: variable is lane))
             tensor = Tensor(next(self.staging_names), operand.dtype, tuple(root.extents[v] for v in indices))
             element = tensor(*indices)
-            self._place(
-                tensor, "scratch", _spans_of(element, box), Panels(len(indices) - 1, width) if width else None
-            )
+            self._place(tensor, "scratch", _spans_of(element, box), Panels(len(indices) - 1, width) if width else None)
             copy = Stage(Statement(tensor, indices, operand), ((element, operand),))
             loops = Nest(copy, Roles(Family.PLAIN))
             if width:
@@ -132,11 +130,7 @@ class _Lowering:
         panels: Panels | None = None,
     ) -> None:
         """Gives a buffer to a tensor, or to the part of it that one tile needs."""
-        shape = (
-            [self.builder.simplify(call("min", s.size, s.extent)) for s in spans]
-            if spans
-            else [*tensor.shape]
-        )
+        shape = [self.builder.simplify(call("min", s.size, s.extent)) for s in spans] if spans else [*tensor.shape]
         if panels:
             shape = panels.arrange(shape, ceil_div(shape[panels.axis], panels.width), index(panels.width))
         # An open extent's remainder starts at any column, from where a whole vector would cross panels.

@@ -55,18 +55,14 @@ class StageLoops:
         self.root, self.roles = nest.stage.root, nest.roles
         self.spans = {v: spans.get(v) or Span.whole(extent) for v, extent in self.root.extents.items()}
         self.lane = builder.new_index("lane", index(nest.lanes))
-        self.vectorisers = {
-            n: Vectoriser(builder, self.lane, nest.lanes, n) for n in range(1, nest.lanes + 1)
-        }
+        self.vectorisers = {n: Vectoriser(builder, self.lane, nest.lanes, n) for n in range(1, nest.lanes + 1)}
 
         simplify = Simplifier.over(self.root.extents)
         self.result = Local("result", self.root.target.dtype)
         self.value = lower_reads(self.root.value, layouts, simplify)
         self.stores = []
         for element, value in nest.stage.stores:
-            finished = rewrite_reads(
-                value, lambda read: self.result if read.tensor is self.root.target else read
-            )
+            finished = rewrite_reads(value, lambda read: self.result if read.tensor is self.root.target else read)
             destination = layouts[element.tensor].element(element.subscripts)
             self.stores.append((destination, lower_reads(finished, layouts, simplify)))
 
@@ -100,13 +96,9 @@ class StageLoops:
                 for step in range(count):
                     here = outer_point | {innermost: first + step}
                     for cell, accumulator in zip(cells, accumulators, strict=True):
-                        self._accumulate(
-                            accumulator, self._register(self.value, cell.point | here, cell.count)
-                        )
+                        self._accumulate(accumulator, self._register(self.value, cell.point | here, cell.count))
         results = [lane_of(total, self.lane) if self.roles.lane else total for total in accumulators]
-        self._finish(
-            [_Cell(c.point | {self.result: r}, c.count) for c, r in zip(cells, results, strict=True)]
-        )
+        self._finish([_Cell(c.point | {self.result: r}, c.count) for c, r in zip(cells, results, strict=True)])
 
     def _reduce_along_lanes(self, rows: Sequence[Point]) -> None:
         accumulators = [[self._accumulator() for _ in range(self.nest.vectors)] for _ in rows]
@@ -114,9 +106,7 @@ class StageLoops:
             for columns in self._columns():
                 for row, partials in zip(rows, accumulators, strict=True):
                     values = [self._padded(_Cell(row | outer_point | c.point, c.count)) for c in columns]
-                    self.builder.values(
-                        [operand for value in values for operand in _operands_to_overlap(value)]
-                    )
+                    self.builder.values([operand for value in values for operand in _operands_to_overlap(value)])
                     for accumulator, value in zip(partials, values, strict=False):
                         self._accumulate(accumulator, value)
         totals = self.builder.values([self._fold(partials) for partials in accumulators])
@@ -159,7 +149,8 @@ class StageLoops:
                 self.builder.assign(accumulator, self._combine(accumulator, value))
 
     def _combine(self, a: Expr, b: Expr) -> Expr:
-        assert (name := self.root.reduction)
+        name = self.root.reduction
+        assert name
         if self.roles.lane is None:
             return call(name, a, b)
         return EXPANSIONS[name](a, b) if name in EXPANSIONS else op(name, a, b)
@@ -238,9 +229,7 @@ class StageLoops:
             return
         lanes = self.nest.lanes
         for first, count in self._blocks(lane, self.nest.width):
-            yield [
-                _Cell({lane: first + n + self.lane}, min(lanes, count - n)) for n in range(0, count, lanes)
-            ]
+            yield [_Cell({lane: first + n + self.lane}, min(lanes, count - n)) for n in range(0, count, lanes)]
 
     def _blocks(self, variable: Var, size: int) -> Iterator[tuple[Expr, int]]:
         """Opens a loop over whole blocks, then a place for the remainder. Yields a start and a count in each.

@@ -37,9 +37,7 @@ def render(program: Program, lanes: int, description: str) -> str:
     names: dict[Buffer | Var, str] = {named: f"{named.name}_" for named in buffers}
     spell = Speller(names | {size: f"{size.name}_" for size in program.sizes})
     parameters = [f"int64_t {spell(variable)}" for variable in (program.task, *program.sizes)]
-    parameters += [
-        f"{'const ' * (b.scope == 'input')}{c_type(b.dtype)} *restrict {names[b]}" for b in buffers
-    ]
+    parameters += [f"{'const ' * (b.scope == 'input')}{c_type(b.dtype)} *restrict {names[b]}" for b in buffers]
     lines = [
         *(f"// {line}" for line in description.splitlines()),
         "",
@@ -71,9 +69,7 @@ def _task(program: Program, spell: Speller) -> list[str]:
     offsets = [index(0)]
     for buffer in program.scratch:
         offsets.append(
-            builder.simplify(
-                offsets[-1] + ceil_div(buffer.size * buffer.dtype.itemsize, _ALIGNMENT) * _ALIGNMENT
-            )
+            builder.simplify(offsets[-1] + ceil_div(buffer.size * buffer.dtype.itemsize, _ALIGNMENT) * _ALIGNMENT)
         )
     *starts, total = builder.values(offsets)
     arguments = ["task", *map(spell, program.sizes)]
@@ -110,7 +106,8 @@ def _steps(steps: Sequence[Step], spell: Speller) -> Iterator[str]:
             case Prefetch(buffer, offset):
                 yield f"tc_prefetch({spell.names[buffer]}, {spell(offset)});"
             case For(variable, start, stop, body):
-                yield f"for (int64_t {spell(variable)} = {spell(start)}; {spell(variable < stop)}; {spell(variable)}++) {{"
+                name = spell(variable)
+                yield f"for (int64_t {name} = {spell(start)}; {spell(variable < stop)}; {name}++) {{"
                 yield from _indented(_steps(body, spell))
                 yield "}"
             case If(condition, body, otherwise):

@@ -39,9 +39,7 @@ def arguments(kernel: Kernel, inputs: Sequence[Array]) -> tuple[list[Array], lis
         laid_out = kernel.packed[tensor].pack(array) if tensor in kernel.packed else array
         prepared.append(aligned_empty(laid_out.shape, laid_out.dtype))
         prepared[-1][...] = laid_out
-    outputs = [
-        aligned_empty(tensor.sizes, tensor.dtype.numpy) for tensor in bind_sizes(comprehension, sizes).outputs
-    ]
+    outputs = [aligned_empty(tensor.sizes, tensor.dtype.numpy) for tensor in bind_sizes(comprehension, sizes).outputs]
     for output in outputs:
         # An element that the kernel skips must not look right because an earlier kernel wrote it.
         output.reshape(-1).view(np.uint8).fill(0xFF)
@@ -75,9 +73,7 @@ class Runner:
     def time(self, function: Any, calls: Sequence[Sequence[int]], sizes: Sequence[int]) -> float:
         """The seconds that a loaded kernel takes for several calls, each given as its tensors' addresses."""
         table, bound = np.array(calls, np.uintp), np.array(sizes, np.int64)
-        seconds: float = self._run(
-            self._pool, function, table.ctypes, *map(c_size_t, table.shape), bound.ctypes
-        )
+        seconds: float = self._run(self._pool, function, table.ctypes, *map(c_size_t, table.shape), bound.ctypes)
         if seconds < 0:
             raise RunError(f"the kernel stopped: {Fault(int(-seconds)).name.lower().replace('_', ' ')}")
         return seconds

@@ -75,9 +75,7 @@ class Schedules:
         self.workload, self.target = workload, target
         self.stages = [stage for stage in stages(workload.comprehension) if stage.stores]
         self.roles = [assign_roles(stage, workload) for stage in self.stages]
-        self.extents = [
-            {v: workload.estimate(n) for v, n in stage.root.extents.items()} for stage in self.stages
-        ]
+        self.extents = [{v: workload.estimate(n) for v, n in stage.root.extents.items()} for stage in self.stages]
         self.axis_extents = [self.extents[0][variable] for variable in self.stages[0].axes]
         points = sum(math.prod(extents.values()) for extents in self.extents)
         self._fewest_tasks = min(_ENOUGH_TASKS, points // _POINTS_WORTH_A_TASK)
@@ -87,9 +85,7 @@ class Schedules:
         nests = tuple(self._nest(number, schedule) for number in range(len(self.stages)))
         axes = range(len(self.axis_extents))
         granules = [math.lcm(*(nest.granule(nest.stage.axes[axis]) for nest in nests)) for axis in axes]
-        most = [
-            max(1, math.ceil(n / granule)) for n, granule in zip(self.axis_extents, granules, strict=True)
-        ]
+        most = [max(1, math.ceil(n / granule)) for n, granule in zip(self.axis_extents, granules, strict=True)]
         # Sizes are in granules until the end.
         sizes = [math.ceil(most[axis] / schedule.get(f"blocks{axis}", most[axis])) for axis in axes]
         while (tiles := math.prod(math.ceil(most[a] / sizes[a]) for a in axes)) < self._fewest_tasks:
@@ -97,9 +93,7 @@ class Schedules:
                 break
             sizes[widest] = math.ceil(sizes[widest] / 2)
         order = (axes[-1], *axes[:-1]) if schedule.get("order") else tuple(axes)
-        return Tiling(
-            nests, tuple(sizes[a] * granules[a] for a in axes), order, min(schedule["tasks"], tiles)
-        )
+        return Tiling(nests, tuple(sizes[a] * granules[a] for a in axes), order, min(schedule["tasks"], tiles))
 
     def _nest(self, number: int, schedule: Schedule) -> Nest:
         stage, roles = self.stages[number], self.roles[number]

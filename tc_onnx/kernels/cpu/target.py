@@ -49,8 +49,7 @@ def available_cores() -> int:
     if not hasattr(os, "sched_getaffinity"):
         return os.cpu_count() or 1
     siblings = (
-        _read(f"/sys/devices/system/cpu/cpu{n}/topology/thread_siblings_list") or n
-        for n in os.sched_getaffinity(0)
+        _read(f"/sys/devices/system/cpu/cpu{n}/topology/thread_siblings_list") or n for n in os.sched_getaffinity(0)
     )
     return len(set(siblings))
 
@@ -69,11 +68,7 @@ def _processor() -> str:
         key.strip(): value.strip()
         for key, _, value in (line.partition(":") for line in _read("/proc/cpuinfo").splitlines())
     }
-    details = [
-        f"{key} {facts[key]}"
-        for key in ("cpu family", "model", "CPU implementer", "CPU part")
-        if key in facts
-    ]
+    details = [f"{key} {facts[key]}" for key in ("cpu family", "model", "CPU implementer", "CPU part") if key in facts]
     return ", ".join([facts.get("model name", os.uname().machine), *details])
 
 

@@ -33,9 +33,7 @@ def splat(scalar: Expr, lanes: int) -> Expr:
 def op(name: str, *operands: Expr | float) -> Expr:
     """A lane-wise operation. Numbers take the type of the vectors beside them."""
     dtype = next(x.dtype for x in reversed(operands) if isinstance(x, Expr))
-    args = tuple(
-        x if isinstance(x, Expr) else splat(const(x, dtype.with_lanes(1)), dtype.lanes) for x in operands
-    )
+    args = tuple(x if isinstance(x, Expr) else splat(const(x, dtype.with_lanes(1)), dtype.lanes) for x in operands)
     is_comparison = name in ("lt", "le", "gt", "ge", "eq", "ne")
     return Call(name, args, INT32.with_lanes(dtype.lanes) if is_comparison else dtype)
 
@@ -43,9 +41,7 @@ def op(name: str, *operands: Expr | float) -> Expr:
 def exp(x: Expr) -> Expr:
     """`2^n * exp(r)`. The power is applied in two halves, so that it overflows and underflows as it should."""
     x = op("lesser", 89.0, op("greater", -104.0, x))
-    rounder = (
-        1.5 * 2**_MANTISSA_BITS + 2 * 127
-    )  # adding it leaves a whole number, with two biases, in the low bits
+    rounder = 1.5 * 2**_MANTISSA_BITS + 2 * 127  # adding it leaves a whole number, with two biases, in the low bits
     shifted = op("fma", x, math.log2(math.e), rounder)
     n = op("sub", shifted, rounder)
     r = op("accumulate", n, -_LN2_LOW, op("accumulate", n, -_LN2_HIGH, x))

@@ -90,6 +90,4 @@ class Vectoriser:
 
 def _as_lane(scalar: Expr) -> Expr:
     """In a vector, a condition is a mask."""
-    return (
-        Call("blend", (scalar, const(-1, INT32), const(0, INT32)), INT32) if scalar.dtype == BOOL else scalar
-    )
+    return Call("blend", (scalar, const(-1, INT32), const(0, INT32)), INT32) if scalar.dtype == BOOL else scalar

@@ -1,0 +1,142 @@
+import ctypes
+import mmap
+import random
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tc_onnx.errors import RunError
+from tc_onnx.kernels.cpu.families import Family
+from tc_onnx.kernels.cpu.kernel import generate
+from tc_onnx.kernels.cpu.runner import Runner, arguments
+from tc_onnx.kernels.cpu.space import Schedules
+from tc_onnx.kernels.cpu.target import AVX2, AVX512, Target
+from tc_onnx.kernels.cpu.toolchain import Toolchain
+from tc_onnx.kernels.workload import Workload
+from tc_onnx.lang.evaluate import evaluate
+from tests.support.comprehensions import could_be_constants, random_case
+from tests.support.kernels import MATMUL, first_choice, workload_of
+from tests.support.models import normal
+
+MATMUL_INPUTS = [normal(37, 53), normal(53, 101), normal(101)]
+
+
+def run(runner, source, *arrays):
+    workload = workload_of(source)
+    workload = replace(workload, typical_sizes=(16,) * len(workload.comprehension.size_variables))
+    return runner.run(first_choice(workload, runner.toolchain.host), arrays)
+
+
+@pytest.mark.parametrize(
+    ("statement", "family"),
+    [
+        ("Y(i, j) = A(i, j) + B(j, i)", Family.MAP),
+        ("Y(i) +=! A(i, j)", Family.REDUCTION),
+        ("Y(j) max=! A(i, j)", Family.MAP),
+        ("Y(i, j) +=! A(i, k) * B(j, k)", Family.CONTRACTION),
+        ("Y(j) +=! A(0, k) * B(j, k)", Family.REDUCTION),
+        ("Y(i) +=! double(A(i, j))", Family.PLAIN),
+    ],
+)
+def test_structure_picks_the_family(statement, family):
+    workload = workload_of(f"def f(float(64, 64) A, float(64, 64) B) -> (Y) {{ {statement} }}")
+    assert [roles.family for roles in Schedules(workload, Target(AVX2)).roles] == [family]
+
+
+def test_the_first_choice_for_a_large_product_fills_the_registers_and_streams_packed_weights():
+    source = MATMUL.replace("37", "128").replace("53", "384").replace("101", "1536")
+    kernel = first_choice(workload_of(source, "WB"), Target(AVX2))
+    assert 8 <= kernel.schedule["0.rows"] * kernel.schedule["0.vectors"] <= 14
+    assert [tensor.name for tensor in kernel.packed] == ["W"]
+    assert "tc_prefetch(W_" in kernel.source
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+def test_prime_extents_at_any_thread_count(toolchain, tmp_path, threads):
+    workload = workload_of(MATMUL, "WB")
+    schedule = first_choice(workload, toolchain.host).schedule | {"tasks": 12, "blocks0": 3, "blocks1": 4}
+    a, w, b = MATMUL_INPUTS
+    [y] = Runner(toolchain, tmp_path, threads).run(generate(workload, toolchain.host, schedule), MATMUL_INPUTS)
+    assert_allclose(y, a.astype(float) @ w + b, atol=2e-5)
+
+
+@pytest.mark.parametrize("bad", [3, -1, 1 << 40])
+def test_a_gather_out_of_range_stops_the_kernel(runner, bad):
+    with pytest.raises(RunError, match="index out of range"):
+        run(
+            runner, "def f(float(3, 9) X, int64(2) I) -> (Y) { Y(i, j) = X(I(i), j) }", normal(3, 9), np.array([0, bad])
+        )
+
+
+def test_integer_division_never_traps(runner):
+    source = "def f(int32(N) A, int32(N) B) -> (Q, R) { Q(i) = A(i) / B(i)  R(i) = A(i) % B(i) }"
+    quotient, remainder = run(runner, source, np.int32([-(2**31), -7, 7, 6]), np.int32([-1, 2, -2, -2]))
+    assert_array_equal(quotient, [-(2**31), -4, -4, -3])
+    assert_array_equal(remainder, [0, 1, -1, 0])
+    with pytest.raises(RunError, match="division by zero"):
+        run(runner, source, np.int32([1]), np.int32([0]))
+
+
+def test_names_that_c_reserves(runner):
+    source = "def main(float(int) for, float(int) task) -> (return) { return(if) = for(if) + task(if) }"
+    assert_array_equal(run(runner, source, normal(5), normal(5))[0], normal(5) * 2)
+
+
+def test_empty_extents(runner):
+    source = "def f(float(N, K) A, float(K, M) B) -> (Y) { Y(i, j) +=! A(i, k) * B(k, j) }"
+    assert_array_equal(run(runner, source, normal(3, 0), normal(0, 20))[0], np.zeros((3, 20)))
+    assert run(runner, source, normal(0, 2), normal(2, 20))[0].shape == (0, 20)
+
+
+def before_a_forbidden_page(array):
+    room = array.nbytes + -array.nbytes % mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, room + mmap.PAGESIZE), np.uint8)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + room), mmap.PAGESIZE, 0) == 0
+    fenced = memory[room - array.nbytes : room].view(array.dtype).reshape(array.shape)
+    fenced[...] = array
+    return fenced
+
+
+@pytest.mark.parametrize("seed", range(500, 515))
+def test_no_access_passes_the_end_of_a_tensor(runner, seed):
+    comprehension, inputs = random_case(seed, most_statements=3)
+    kernel = first_choice(Workload(comprehension, could_be_constants(comprehension, seed)), runner.toolchain.host)
+    prepared, outputs, sizes = arguments(kernel, inputs)
+    fenced = [before_a_forbidden_page(array) for array in (*prepared, *outputs)]
+    runner.time(runner.load(kernel), [[array.ctypes.data for array in fenced]], sizes)
+    assert_allclose(fenced[-1], evaluate(comprehension, inputs)[-1], rtol=1e-4, atol=1e-4)
+
+
+def test_sixteen_lanes_compute_the_same(runner):
+    """Without its flags, the widest target's code is built from the portable helpers, and runs anywhere."""
+    wide = replace(runner.toolchain.host, instructions=replace(AVX512, features=()))
+    workload = workload_of(MATMUL.replace("T(i, j) + B(j)", "erf(T(i, j) / 8) + B(j)"), "WB")
+    [y] = runner.run(first_choice(workload, wide), MATMUL_INPUTS)
+    assert_allclose(y, evaluate(workload.comprehension, MATMUL_INPUTS)[0], atol=1e-5)
+
+
+@pytest.mark.skipif(not shutil.which("clang"), reason="clang is not installed")
+def test_clang_builds_the_same_kernels(monkeypatch, tmp_path):
+    monkeypatch.setenv("CC", "clang")
+    runner = Runner(Toolchain.find(), tmp_path, 2)
+    for seed in random.Random(0).sample(range(1000), 6):
+        comprehension, inputs = random_case(seed, most_statements=4)
+        actual = runner.run(first_choice(Workload(comprehension), runner.toolchain.host), inputs)
+        assert_allclose(actual[-1], evaluate(comprehension, inputs)[-1], rtol=1e-4, atol=1e-4)
+
+
+def test_a_kernel_is_one_self_contained_file_without_warnings(toolchain, tmp_path):
+    kernel = first_choice(workload_of(MATMUL, "WB"), toolchain.host)
+    (tmp_path / "kernel.c").write_text(kernel.source)
+    command = [*toolchain.command, *toolchain.host.instructions.flags, "-Wall", "-Werror", "-c", "kernel.c"]
+    assert subprocess.run(command, cwd=tmp_path, check=False).returncode == 0
+
+
+def test_a_missing_compiler_is_named(monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    with pytest.raises(RunError, match="'no-such-compiler' cannot be run"):
+        Toolchain.find()

@@ -1,0 +1,65 @@
+import operator
+from itertools import product
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tc_onnx.lang.algebra import Simplifier
+from tc_onnx.lang.dtypes import FLOAT, INDEX
+from tc_onnx.lang.expressions import formula
+from tc_onnx.lang.ir import Const, Tensor, Var, call, index
+from tc_onnx.lang.printer import format_expression
+
+I, J, K, N = (Var(name, INDEX) for name in "ijkN")  # noqa: E741
+EXTENTS = {I: index(4), J: index(8), K: N}
+PYTHON = {name: getattr(operator, name) for name in ("add", "sub", "mul", "mod", "neg")}
+PYTHON |= {"div": operator.floordiv, "min": min, "max": max}
+
+
+def value(expr, point):
+    if isinstance(expr, Const | Var):
+        return expr.value if isinstance(expr, Const) else point[expr]
+    return PYTHON[expr.op](*(value(arg, point) for arg in expr.args))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("(8 * i + j) / 8", "i"),
+        ("(8 * i + j) % 8", "j"),
+        ("(8 * i + j) / 16", "i / 2"),
+        ("8 * (k / 8) + k % 8", "k"),
+        ("k / 6 * 6 + k / 2 % 3 * 2 + k % 2", "k"),
+        ("k / 2 / 3", "k / 6"),
+        ("k % 12 % 4", "k % 4"),
+        ("min(j, 9) + max(i, -1)", "i + j"),
+        ("k < N ? i : j", "i"),
+        ("(i + 1) * N - N", "i * N"),
+    ],
+)
+def test_known_simplifications(before, after):
+    assert format_expression(Simplifier.over(EXTENTS)(formula(before, FLOAT, i=I, j=J, k=K, N=N))) == after
+
+
+def test_arithmetic_on_data_may_wrap_and_is_left_alone():
+    data = Tensor("X", INDEX, ())()
+    assert Simplifier()(data * 4 // 4) is not data
+    assert not isinstance(Simplifier()(data + 1 < data * 2), Const)
+
+
+def grow(children):
+    return st.one_of(
+        st.builds(call, st.sampled_from(["add", "add", "sub", "mul", "min", "max"]), children, children),
+        st.builds(call, st.sampled_from(["mul", "div", "mod"]), children, st.sampled_from([2, 3, 4, 6, 8, 16, -2])),
+    )
+
+
+@settings(max_examples=400, derandomize=True, database=None, deadline=None)
+@given(st.recursive(st.sampled_from([I, J, K, N]) | st.integers(-9, 9).map(index), grow, max_leaves=10))
+def test_simplifying_keeps_every_value_and_bounds_hold(expr):
+    simplify = Simplifier.over(EXTENTS)
+    simplified, (low, high) = simplify(expr), simplify.bounds(expr)
+    for i, j, (k, n) in product(range(4), range(8), [(0, 1), (2, 7), (25, 26)]):
+        point = {I: i, J: j, K: k, N: n}
+        assert low <= value(simplified, point) == value(expr, point) <= high
