@@ -10,7 +10,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from tc_onnx.errors import system_failures
-from tc_onnx.options import DEFAULT_BUDGET, Options, check_threads
+from tc_onnx.options import DEFAULT_BUDGET, Options, check_threads, checked_sizes
 
 StrPath = str | PathLike[str]
 
@@ -44,8 +44,8 @@ def optimize(
         Path(model),
         Path(output if output is not None else f"{Path(model).stem}.tc"),
         target,
-        input_shapes or {},
-        dims or {},
+        {name: checked_sizes(name, shape) for name, shape in (input_shapes or {}).items()},
+        {name: checked_sizes(name, [size])[0] for name, size in (dims or {}).items()},
         Path(load_inputs) if load_inputs is not None else None,
         threads,
         budget,

@@ -1,5 +1,6 @@
 """The command line: flags in, one call, one message out."""
 
+import importlib.metadata
 import re
 import signal
 import sys
@@ -30,6 +31,13 @@ app = typer.Typer(
 )
 
 Inputs = Annotated[Path | None, Option(metavar="FILE.npz", help="Real inputs for checking and timing.")]
+
+
+@app.callback(invoke_without_command=True)
+def options(version: Annotated[bool, Option("--version", help="Show the version and exit.")] = False) -> None:
+    if version:
+        print(f"tc-onnx {importlib.metadata.version('tc-onnx')}")
+        raise typer.Exit
 
 
 @app.command()
@@ -109,7 +117,9 @@ def _without_conflicts(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are cleared away
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) == signal.SIG_DFL:
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))  # so that drafts are cleared away
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         app(list(one_shape_per_flag(sys.argv[1:])), prog_name="tc-onnx")

@@ -1,10 +1,13 @@
 """The settings of one `optimize` run, checked once."""
 
 import math
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
+from typing import SupportsIndex
 
 from tc_onnx.errors import InputError
 
@@ -33,18 +36,15 @@ class Options:
         if not 0 <= self.budget < math.inf:
             raise InputError(f"the budget must be 0 or more seconds, not {self.budget}")
         check_threads(self.threads)
-        for name, sizes in (
-            *self.input_shapes.items(),
-            *((name, [size]) for name, size in self.dims.items()),
-        ):
-            if not isinstance(sizes, Sequence) or not all(
-                isinstance(n, Integral) and 0 <= n <= _LARGEST_EXTENT for n in sizes
-            ):
-                raise InputError(f"the sizes of '{name}' must be whole numbers from 0 to {_LARGEST_EXTENT}")
-        if self.model.resolve().is_relative_to(self.output.resolve()):
-            raise InputError(
-                f"the model lies in '{self.output}', which the bundle would replace; choose another with -o"
-            )
+
+
+def checked_sizes(name: str, sizes: Iterable[SupportsIndex]) -> tuple[int, ...]:
+    """Sizes from any sequence or array of whole numbers."""
+    with suppress(TypeError):
+        found = tuple(map(operator.index, sizes))
+        if all(0 <= size <= _LARGEST_EXTENT for size in found):
+            return found
+    raise InputError(f"the sizes of '{name}' must be whole numbers from 0 to {_LARGEST_EXTENT}")
 
 
 def check_threads(threads: int | None) -> None:

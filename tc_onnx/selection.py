@@ -1,60 +1,77 @@
 """Keeps only the kernels that pay. Profiles name suspects; timing whole models decides."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
 
 from networkx.utils import UnionFind
 
 from tc_onnx.bundle.contents import Contents
 from tc_onnx.bundle.draft import Draft
+from tc_onnx.compilation import Compiler
 from tc_onnx.errors import RunError
 from tc_onnx.graph.model import Node
 from tc_onnx.graph.profile import Cost, costs
-from tc_onnx.graph.sessions import Feed, Session, explained, open_session, session_options
+from tc_onnx.graph.sessions import Session, explained, open_session, session_options
 from tc_onnx.graph.timing import Race, race
+from tc_onnx.verification import Reference
 
 _ROUNDS, _SECONDS = 31, 3.0
 
 
 @dataclass(frozen=True)
-class Choice:
+class Candidate:
     draft: Draft
-    race: Race | None  # against the user's own file; none if the draft is that file
+    error: float
+    race: Race | None = None  # against the user's own file, unless the draft is that file
 
 
-def choose(draft_without: Callable[[Mapping[Node, str]], Draft], feed: Feed, *, keep_all: bool) -> Choice:
-    """The faster of all kernels and all but the suspects, if that surely beats the original."""
-    draft = draft_without({})
-    contents, setting = draft.contents, draft.setting
-    if not contents.ops:
-        return Choice(draft, None)
-    if not keep_all and (suspects := _suspects(contents, _profile(draft, feed))):
-        rival = draft_without(dict.fromkeys(suspects, "ONNX Runtime runs it faster"))
-        if rival.library and _race(draft.open(), rival.open(), feed).speedup.median > 1:
-            draft = rival
-    original = open_session(contents.graph.model.path, session_options(threads=setting.threads))
-    result = _race(original, draft.open(), feed)
-    if keep_all or result.is_faster:
-        return Choice(draft, result)
-    reason = f"the model is not surely faster with kernels ({result.speedup.median:.2f}x)"
-    return Choice(draft_without({node: reason for op in contents.ops for node in op.region.nodes}), None)
+class Selection:
+    def __init__(self, compiler: Compiler, reference: Reference, folder: Path) -> None:
+        self.compiler, self.reference = compiler, reference
+        self.setting, self.progress = compiler.tuner.setting, compiler.tuner.progress
+        self._folders = (folder / str(number) for number in count())
 
+    def choose(self, *, keep_all: bool) -> Candidate:
+        """The faster of all kernels and all but the suspects, if that surely beats the original."""
+        best = self._candidate({})
+        contents = best.draft.contents
+        if not contents.ops:
+            return best
+        self.progress("Timing the bundle against the original", None)
+        if not keep_all and (suspects := suspected_losers(contents, self._profile())):
+            rival = self._candidate(dict.fromkeys(suspects, "ONNX Runtime runs it faster"))
+            if rival.draft.library and self._race(best.draft.open(), rival.draft).speedup.median > 1:
+                best = rival
+        with explained(RunError, "the original model cannot be timed with ONNX Runtime's optimisations on"):
+            original = open_session(contents.graph.model.path, session_options(threads=self.setting.threads))
+            result = self._race(original, best.draft)
+        if keep_all or result.is_faster:
+            return replace(best, race=result)
+        reason = f"the model is not surely faster with kernels ({result.speedup.median:.2f}x)"
+        return self._candidate({node: reason for op in contents.ops for node in op.region.nodes})
 
-def _race(before: Session, after: Session, feed: Feed) -> Race:
-    return race(before, after, feed, rounds=_ROUNDS, seconds=_SECONDS)
+    def _candidate(self, refusals: Mapping[Node, str]) -> Candidate:
+        draft = Draft.write(self.compiler.compile(refusals), self.setting, next(self._folders))
+        if draft.library is None:
+            return Candidate(draft, 0.0)
+        self.progress("Checking the bundle against the original", None)
+        return Candidate(draft, self.reference.verify(draft))
 
+    def _race(self, before: Session, after: Draft) -> Race:
+        return race(before, after.open(), self.reference.feeds[0], rounds=_ROUNDS, seconds=_SECONDS)
 
-def _profile(draft: Draft, feed: Feed) -> list[Cost]:
-    (folder := draft.folder.with_suffix(".profile")).mkdir()
-    try:
-        with explained(RunError, "ONNX Runtime cannot profile its optimised model"):
-            return costs(draft.contents.graph, feed, draft.setting.threads, folder)
-    except RunError:
+    def _profile(self) -> list[Cost]:
+        (folder := next(self._folders)).mkdir()
+        with suppress(RunError), explained(RunError, "ONNX Runtime cannot profile its optimised model"):
+            return costs(self.compiler.graph, self.reference.feeds[0], self.setting.threads, folder)
         return []  # with no suspects, the race against the original still decides
 
 
-def _suspects(contents: Contents, profile: Iterable[Cost]) -> list[Node]:
+def suspected_losers(contents: Contents, profile: Iterable[Cost]) -> list[Node]:
     """The nodes whose kernels take longer than ONNX Runtime does.
 
     Kernels and ONNX Runtime's own fusions overlap, so nodes that either of them joins are judged together.

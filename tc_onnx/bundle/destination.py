@@ -14,12 +14,16 @@ from tc_onnx.errors import InputError
 _CURRENT_DIRECTORY, _RENAME_EXCHANGE = -100, 2  # Linux's constants for renameat2
 
 
-def require_replaceable(destination: Path) -> None:
-    if not destination.exists():
-        return
-    refusal = f"'{destination}' is in the way"
-    if not destination.is_dir():
+def require_replaceable(destination: Path, model: Path) -> None:
+    nearest = next(path for path in (destination, *destination.absolute().parents) if os.path.lexists(path))
+    refusal = f"'{nearest}' is in the way"
+    if not nearest.is_dir():
         raise InputError(f"{refusal}: it is not a folder; choose another with -o")
+    if nearest != destination:
+        return
+    for path, role in ((Path.cwd(), "the current folder"), (model, "the model")):
+        if Path(os.path.realpath(path)).is_relative_to(destination.resolve()):
+            raise InputError(f"{refusal}: the bundle would replace {role}; choose another with -o")
     if present := listing(destination):
         try:
             foreign = set(present) - set(Manifest.read(destination).files)
@@ -38,11 +42,11 @@ def staging(destination: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
-def publish(draft: Path, destination: Path) -> None:
+def publish(draft: Path, destination: Path, model: Path) -> None:
     """Afterwards any earlier bundle lies in the staging folder, and goes with it."""
     for path in (*draft.rglob("*"), draft):
         _flush(path)
-    require_replaceable(destination)
+    require_replaceable(destination, model)
     destination = destination.resolve()
     if not destination.exists():
         draft.rename(destination)

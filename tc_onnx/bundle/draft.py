@@ -1,7 +1,7 @@
 """A bundle that is written but not yet in its place, so that it can be checked and timed first."""
 
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,30 +17,37 @@ from tc_onnx.tune.bench import Setting
 _ORIGINAL = "original.onnx"
 
 
+@dataclass(frozen=True)
 class Draft:
-    def __init__(self, contents: Contents, setting: Setting, folder: Path) -> None:
-        self.contents, self.setting, self.folder = contents, setting, folder
-        self.library: Path | None = None
+    contents: Contents
+    setting: Setting
+    folder: Path
+    weights: Weights
+    library: Path | None
+
+    @classmethod
+    def write(cls, contents: Contents, setting: Setting, folder: Path) -> "Draft":
+        """Writes what running needs. With no kernels, that is the original model."""
         folder.mkdir()
-        model, self._weights = contents.graph.model, Weights(contents.graph, folder)
+        model, weights = contents.graph.model, Weights(contents.graph, folder)
         if contents.ops:
             library = build_library(contents, setting.toolchain, setting.folder)
-            self.library = Path(shutil.copy(library.path, folder / library.file_name))
-            (folder / MODEL).write_bytes(rewritten_model(contents, self._weights, library.domain).SerializeToString())
-        elif model.is_self_contained:
+            (folder / MODEL).write_bytes(rewritten_model(contents, weights, library.domain).SerializeToString())
+            return cls(contents, setting, folder, weights, shutil.copy(library.path, folder / library.file_name))
+        if model.is_self_contained:
             shutil.copyfile(model.path, folder / MODEL)
         else:
-            self._write_original(MODEL)
+            (folder / MODEL).write_bytes(original_model(model, weights).SerializeToString())
+        return cls(contents, setting, folder, weights, None)
 
-    def open(self, *, with_library: bool = True) -> Session:
-        options = session_options(threads=self.setting.threads, library=self.library if with_library else None)
-        return open_session(self.folder / MODEL, options)
+    def open(self) -> Session:
+        return open_session(self.folder / MODEL, session_options(threads=self.setting.threads, library=self.library))
 
     def finish(self, error: float, race: Race | None) -> Manifest:
         """Adds what running does not need: the original graph, the kernels' sources, and the manifest."""
         contents, graph, host = self.contents, self.contents.graph, self.setting.toolchain.host
         if self.library:
-            self._write_original(_ORIGINAL)
+            (self.folder / _ORIGINAL).write_bytes(original_model(graph.model, self.weights).SerializeToString())
             self._write_kernels()
         shapes = {value.name: graph.sizes(value.name) for value in graph.model.required_inputs}
         manifest = Manifest(
@@ -63,9 +70,6 @@ class Draft:
         )
         manifest.write(self.folder)
         return manifest
-
-    def _write_original(self, name: str) -> None:
-        (self.folder / name).write_bytes(original_model(self.contents.graph.model, self._weights).SerializeToString())
 
     def _write_kernels(self) -> None:
         (folder := self.folder / "kernels").mkdir()
@@ -94,5 +98,5 @@ class Draft:
 
 
 def listing(folder: Path) -> list[str]:
-    """Everything in a folder but its subfolders, by relative path."""
-    return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()]
+    """Everything in a folder, by relative path."""
+    return [path.relative_to(folder).as_posix() for path in folder.rglob("*")]

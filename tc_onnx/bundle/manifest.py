@@ -41,6 +41,8 @@ class Manifest:
             if data["format"] != FORMAT:
                 raise InputError(f"'{folder}' has bundle format {data['format']}; this tc-onnx reads format {FORMAT}")
             manifest = cls(**{name: data[name] for name in cls.__dataclass_fields__})
+            if not isinstance(manifest.threads, int) or not isinstance(manifest.input_shapes, dict):
+                raise TypeError
             for name in (manifest.library or MODEL, manifest.original):
                 if Path(name).name != name:
                     raise InputError(f"'{path}' names '{name}', which is not a file in the bundle")

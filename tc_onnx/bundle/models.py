@@ -7,7 +7,7 @@ import onnx
 from onnx import helper
 
 from tc_onnx.bundle.contents import Contents, CustomOp, Operand
-from tc_onnx.bundle.weights import Weights, constant_node
+from tc_onnx.bundle.weights import Weights
 from tc_onnx.graph.model import Model
 
 _FIRST_IR_WITH_FUNCTIONS = 8
@@ -66,7 +66,9 @@ def _function(contents: Contents, op: CustomOp, weights: Weights, domain: str) -
     body: list[onnx.NodeProto] = []
     for value in op.region.inputs:
         if Operand(value) not in operands:
-            body += weights.unpack(forms[value]) if value in forms else [constant_node(value, weights.inline(value))]
+            body += (
+                weights.unpack(forms[value]) if value in forms else weights.constant(value, contents.graph.array(value))
+            )
     body += [node.proto for node in op.region.nodes]
     inputs = [weights.initializer(operand).name if operand.packing else operand.value for operand in operands]
     opsets = [helper.make_opsetid("", contents.graph.model.opset)]

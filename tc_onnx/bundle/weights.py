@@ -16,6 +16,7 @@ FILE_NAME = "model.onnx.data"
 
 _SMALLEST_EXTERNAL = 1 << 14  # bytes; ONNX Runtime's shape inference cannot read external tensors
 _ALIGNMENT = 4096
+_FIRST_OPSET_WITH_INTEGER_CONSTANTS = 9
 _FIRST_OPSET_WITH_SLICE_INPUTS = 10
 
 
@@ -23,14 +24,7 @@ class Weights:
     def __init__(self, graph: Graph, folder: Path) -> None:
         self.graph, self.model, self.path = graph, graph.model, folder / FILE_NAME
         self.stored: dict[Operand, onnx.TensorProto] = {}
-        taken = [
-            *self.model.initializers,
-            *graph.types,
-            *(name for node in self.model.nodes for name in node.outputs),
-        ]
-        prefixes = (f"tc_onnx{n or ''}/" for n in count())
-        prefix = next(prefix for prefix in prefixes if not any(name.startswith(prefix) for name in taken))
-        self._names = (f"{prefix}{n}" for n in count())
+        self._names = (f"{self.model.unused_prefix}{number}" for number in count())
 
     def initializer(self, operand: Operand) -> onnx.TensorProto:
         """A constant or default in the given form. Each form is written once."""
@@ -60,13 +54,18 @@ class Weights:
             for name, integers in lists.items():
                 if op == "Reshape" or (op == "Slice" and self.model.opset >= _FIRST_OPSET_WITH_SLICE_INPUTS):
                     node.input.append(next(self._names))
-                    yield constant_node(node.input[-1], numpy_helper.from_array(np.array(integers, np.int64)))
+                    yield from self.constant(node.input[-1], np.array(integers, np.int64))
                 else:
                     node.attribute.append(helper.make_attribute(name, integers))
             yield node
 
-    def inline(self, value: str) -> onnx.TensorProto:
-        return numpy_helper.from_array(self.graph.array(value))
+    def constant(self, name: str, array: Array) -> Iterator[onnx.NodeProto]:
+        """Nodes that give a small constant inside a function, which cannot have initializers."""
+        if array.dtype.kind == "f" or self.model.opset >= _FIRST_OPSET_WITH_INTEGER_CONSTANTS:
+            yield helper.make_node("Constant", [], [name], value=numpy_helper.from_array(array))
+        else:
+            yield from self.constant(wide := next(self._names), array.astype(np.float64))
+            yield helper.make_node("Cast", [wide], [name], to=helper.np_dtype_to_tensor_dtype(array.dtype))
 
     def _store(self, operand: Operand) -> onnx.TensorProto:
         source = self.graph.constants.get(operand.value) or self.model.initializers[operand.value]
@@ -93,7 +92,3 @@ class Weights:
         for key, value in {"location": FILE_NAME, "offset": offset, "length": data.nbytes}.items():
             tensor.external_data.add(key=key, value=str(value))
         return tensor
-
-
-def constant_node(name: str, tensor: onnx.TensorProto) -> onnx.NodeProto:
-    return helper.make_node("Constant", [], [name], value=tensor)

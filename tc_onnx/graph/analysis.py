@@ -12,7 +12,8 @@ from onnx import helper, numpy_helper
 from tc_onnx.errors import RunError
 from tc_onnx.graph.model import Array, Model, Node, has_raw_data, subgraphs
 from tc_onnx.graph.pinning import shape_of
-from tc_onnx.graph.sessions import explained, open_session, session_options
+from tc_onnx.graph.probes import observe_shapes
+from tc_onnx.graph.sessions import Feed, explained, open_session, session_options
 
 # Random results must stay random, and ONNX Runtime must still see a quantised pattern.
 _NEVER_FOLDED = ("Random", "Bernoulli", "Multinomial", "Dropout", "DequantizeLinear", "QuantizeLinear")
@@ -38,11 +39,12 @@ class Graph:
         return self.model.array(self.constants[name])
 
 
-def analyse(model: Model, input_types: Mapping[str, onnx.TypeProto]) -> Graph:
-    graph = Graph(model, [], dict(input_types), {})
+def analyse(model: Model, given_types: Mapping[str, onnx.TypeProto]) -> Graph:
+    """Infers types from those of the inputs. A type that is given for any other value overrules inference."""
+    graph = Graph(model, [], dict(given_types), {})
     folder = _Folder(graph)
     for name, tensor in model.initializers.items():
-        if name not in input_types:
+        if name not in given_types:
             folder.define(name, tensor)
     remaining = [node for node in model.nodes if not folder.fold(node)]
     needed = set(model.outputs)
@@ -54,6 +56,19 @@ def analyse(model: Model, input_types: Mapping[str, onnx.TypeProto]) -> Graph:
     for name in graph.constants.keys() - needed:
         del graph.constants[name]
     return graph
+
+
+def held_against_a_run(graph: Graph, feed: Feed) -> Graph:
+    """The graph with ONNX Runtime's shapes wherever ONNX infers others, as it does for some pools."""
+    inferred = [name for node in graph.nodes for name in node.outputs if graph.sizes(name) is not None]
+    with explained(RunError, "the model's shapes cannot be observed"):
+        observed = observe_shapes(graph.model, inferred, feed)
+    if all(graph.sizes(name) == shape for name, shape in observed.items()):
+        return graph
+    types = {value.name: graph.types[value.name] for value in graph.model.inputs}
+    for name, shape in observed.items():
+        types[name] = helper.make_tensor_type_proto(graph.types[name].tensor_type.elem_type, shape)
+    return analyse(graph.model, types)
 
 
 class _Folder:
@@ -93,9 +108,8 @@ class _Folder:
         with suppress(onnx.defs.SchemaError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
             schema = onnx.defs.get_schema(node.proto.op_type, self.model.opset)
             types = {name: graph.types[name] for name in node.inputs}
-            graph.types.update(
-                onnx.shape_inference.infer_node_outputs(schema, node.proto, types, data, opset_imports=self.opsets)
-            )
+            inferred = onnx.shape_inference.infer_node_outputs(schema, node.proto, types, data, None, self.opsets)
+            graph.types.update({name: found for name, found in inferred.items() if name not in graph.types})
 
     def _values(self, node: Node) -> list[Array] | None:
         graph, op = self.graph, node.proto.op_type

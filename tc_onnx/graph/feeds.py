@@ -29,20 +29,31 @@ _OPEN_BATCH, _OPEN_EXTENT = 1, 32
 
 
 def generated_feeds(graph: Graph) -> list[Feed]:
-    """Two feeds. An integer that indexes a table spans the table. Any other is a mask: full, then padded."""
+    """Three feeds: a plain one, one with padded masks, and one with positive floats, for roots and logarithms.
+
+    An integer that indexes a table spans the table, and any other is taken for a mask.
+    """
     random = np.random.default_rng(0)
     readers: dict[str, list[Node]] = defaultdict(list)
     for node in graph.nodes:
         for name in node.inputs:
             readers[name].append(node)
 
-    def generate(name: str, padded: bool) -> Array:
+    open_sizes: dict[str, int] = {}
+
+    def size(extent: int | str, axis: int) -> int:
+        if isinstance(extent, int):
+            return extent
+        plausible = _OPEN_EXTENT if axis else _OPEN_BATCH
+        return open_sizes.setdefault(extent, plausible) if extent else plausible
+
+    def generate(name: str, padded: bool, positive: bool) -> Array:
         dtype, declared = _dtype(graph, name), shape_of(graph.types[name])
         if declared is None:
             raise InputError(f"the input '{name}' has no declared shape; give it with --input-shapes")
-        shape = [d if isinstance(d, int) else _OPEN_EXTENT if axis else _OPEN_BATCH for axis, d in enumerate(declared)]
+        shape = [size(extent, axis) for axis, extent in enumerate(declared)]
         if dtype.kind == "f":
-            return np.asarray(random.standard_normal(shape), dtype)
+            return np.asarray(random.uniform(0.1, 0.9, shape) if positive else random.standard_normal(shape), dtype)
         if dtype.kind not in "biu":
             raise InputError(f"values for the input '{name}' cannot be generated; give some with --load-inputs")
         if dtype.kind != "b" and (tables := _table_sizes(graph, readers, name)):
@@ -53,7 +64,8 @@ def generated_feeds(graph: Graph) -> list[Feed]:
         return np.asarray(np.arange(shape[-1]) < lengths, dtype)
 
     return [
-        {value.name: generate(value.name, padded) for value in graph.model.required_inputs} for padded in (False, True)
+        {value.name: generate(value.name, padded, positive) for value in graph.model.required_inputs}
+        for padded, positive in ((False, False), (True, False), (False, True))
     ]
 
 

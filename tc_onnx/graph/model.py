@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +28,14 @@ class Node:
 
     @property
     def label(self) -> str:
-        return self.proto.name or f"{self.proto.op_type} #{self.number}"
+        name: str | bytes = self.proto.name  # protobuf gives bytes where a name is not UTF-8
+        return (
+            name.decode(errors="replace") if isinstance(name, bytes) else name or f"{self.proto.op_type} #{self.number}"
+        )
 
     @property
     def is_standard(self) -> bool:
-        return self.proto.domain in ("", "ai.onnx")
+        return not self.proto.domain
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
@@ -56,6 +60,9 @@ class Model:
                 tensor.raw_data = self.data(tensor).tobytes()
                 tensor.ClearField("external_data")
                 tensor.ClearField("data_location")
+        for node in graph.node:
+            if node.domain == "ai.onnx":
+                node.ClearField("domain")  # its usual spelling, and the only one that works in a function
         self.nodes = _in_running_order([Node(number, node) for number, node in enumerate(graph.node)])
         self.opset = max(
             (each.version for each in self.proto.opset_import if each.domain in ("", "ai.onnx")), default=0
@@ -65,6 +72,14 @@ class Model:
         is_modern = self.proto.ir_version >= _FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
         # These may be fed, so an initializer among them is only a default.
         self.inputs = list(graph.input) if is_modern else self.required_inputs
+
+    @cached_property
+    def unused_prefix(self) -> str:
+        """No value's name starts with it, so new values can."""
+        taken = [*self.initializers, *(value.name for value in self.inputs)]
+        taken += [name for node in self.nodes for name in node.outputs]
+        prefixes = (f"tc_onnx{number or ''}/" for number in count())
+        return next(prefix for prefix in prefixes if not any(name.startswith(prefix) for name in taken))
 
     def data(self, tensor: onnx.TensorProto) -> NDArray[np.uint8]:
         """The bytes of a tensor that is stored raw, in the model or beside it."""

@@ -48,7 +48,8 @@ class Tuner:
 
     def _start(self, records: Mapping[Contest, Record | None]) -> dict[Contest, Record]:
         """Gives each contest a checked kernel. Returns the records that need no further search."""
-        self.progress(f"Compiling {len(records)} kernels", None)
+        if records:
+            self.progress(f"Compiling {len(records)} kernel{'s' * (len(records) > 1)}", None)
         starts: dict[Contest, list[Genome]] = {}
         settled = {}
         for contest, record in records.items():

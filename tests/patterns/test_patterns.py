@@ -32,12 +32,51 @@ UNIT, FLAGS = np.tanh(X), X > 0
 INTEGERS, DIVISORS = np.int32([-7, 7, -7, 7, 0, 6]), np.int32([2, 2, -2, -2, 3, -3])
 
 CASES = [
-    *(case(op, EDGES) for op in ["Abs", "Ceil", "Floor", "Neg", "Relu", "Round", "Sigmoid", "Softplus", "Softsign", "Tanh", "Erf", "IsNaN"]),
-    *(case(op, X) for op in ["Asinh", "Atan", "Cos", "Cosh", "Exp", "Sin", "Sinh", "Tan", "Reciprocal", "Sign", "HardSwish", "Selu", "Identity"]),
-    *(case(op, UNIT) for op in ["Acos", "Asin", "Atanh", "Log", "Sqrt"]),
+    *(
+        case(op, EDGES)
+        for op in [
+            "Abs",
+            "Ceil",
+            "Floor",
+            "Neg",
+            "Relu",
+            "Round",
+            "Sigmoid",
+            "Softplus",
+            "Softsign",
+            "Tanh",
+            "Erf",
+            "IsNaN",
+        ]
+    ),
+    *(
+        case(op, X)
+        for op in [
+            "Asinh",
+            "Atan",
+            "Cos",
+            "Cosh",
+            "Exp",
+            "Sin",
+            "Sinh",
+            "Tan",
+            "Reciprocal",
+            "Sign",
+            "HardSwish",
+            "Selu",
+            "Identity",
+        ]
+    ),
+    *(case(op, UNIT) for op in ("Acos", "Asin", "Atanh", "Log", "Sqrt")),
     case("Acosh", 1 + np.abs(X)),
-    *(case(op, X, ROW) for op in ["Add", "Sub", "Mul", "Div", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "PRelu"]),
-    *(case(op, INTEGERS, DIVISORS) for op in ["Add", "Div", "Mod", "Equal", "Max", "BitwiseAnd", "BitwiseOr", "BitwiseXor"]),
+    *(
+        case(op, X, ROW)
+        for op in ["Add", "Sub", "Mul", "Div", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "PRelu"]
+    ),
+    *(
+        case(op, INTEGERS, DIVISORS)
+        for op in ["Add", "Div", "Mod", "Equal", "Max", "BitwiseAnd", "BitwiseOr", "BitwiseXor"]
+    ),
     *(case(op, FLAGS, ROW > 0) for op in ("And", "Or", "Xor")),
     *(case(op, X, ROW, CUBE) for op in ("Sum", "Min", "Max")),
     case("Mean", X, X + 1, X * X),
@@ -80,7 +119,10 @@ CASES = [
     case("Gather", normal(3), np.array([-1, -3])),
     case("Gather", CUBE, np.int32([[0, 2], [1, -1]]), axis=1),
     case("Gather", CUBE, Fixed(-1), axis=2),
-    *(case(f"Reduce{kind}", CUBE, Fixed([0, -1])) for kind in ["L1", "L2", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]),
+    *(
+        case(f"Reduce{kind}", CUBE, Fixed([0, -1]))
+        for kind in ["L1", "L2", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]
+    ),
     case("ReduceLogSum", np.abs(CUBE), keepdims=0),
     case("ReduceMean", CUBE, opset=11, axes=[1], keepdims=0),
     case("ReduceSum", INTEGERS),

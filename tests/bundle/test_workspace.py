@@ -1,0 +1,28 @@
+from itertools import combinations
+
+import pytest
+
+from tc_onnx.bundle.workspace import plan_workspace
+from tc_onnx.fuse.plan import plan
+from tests.support.comprehensions import random_case
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_tensors_that_are_alive_together_never_overlap(seed):
+    comprehension, _ = random_case(seed, most_statements=20)
+    calls = plan(comprehension, (), cache=0).calls
+    offsets, total = plan_workspace(calls, {tensor.name for tensor in comprehension.outputs})
+    places, lives = {}, {}
+    for step, call in enumerate(calls):
+        for name, tensor in zip(call.outputs, call.workload.comprehension.outputs, strict=True):
+            if name in offsets:
+                places[name] = range(offsets[name], offsets[name] + tensor.nbytes)
+                lives[name] = range(step, 1 + max(n for n, reader in enumerate(calls) if name in reader.inputs))
+
+    def overlap(a, b):
+        return max(a.start, b.start) < min(a.stop, b.stop)
+
+    assert not [
+        pair for pair in combinations(places, 2) if overlap(*map(places.get, pair)) and overlap(*map(lives.get, pair))
+    ]
+    assert all(place.start % 64 == 0 and place.stop <= total for place in places.values())

@@ -1,0 +1,48 @@
+import numpy as np
+
+from tc_onnx.graph.analysis import analyse
+from tc_onnx.graph.feeds import generated_feeds
+from tc_onnx.graph.model import Model
+from tc_onnx.graph.pinning import pin
+from tests.support.models import model_from_text, normal, saved, transformer
+
+
+def graph_of(proto, folder, shapes=None, dims=None):
+    model = Model(saved(proto, folder))
+    return analyse(model, pin(model, shapes or {}, dims or {}))
+
+
+def operators(graph):
+    return [node.proto.op_type for node in graph.nodes]
+
+
+def test_pinning_one_input_pins_its_named_dimensions_everywhere_and_folds_shape_arithmetic(tmp_path):
+    graph = graph_of(transformer(), tmp_path, {"ids": (2, 5)})
+    assert graph.sizes("mask") == (2, 5)
+    assert graph.sizes(graph.model.outputs[0]) == (2, 5, 48)
+    assert not {"Shape", "Concat"} & set(operators(graph))
+
+
+def test_a_dimension_that_is_not_pinned_stays_open(tmp_path):
+    graph = graph_of(transformer(), tmp_path, dims={"batch": 2})
+    assert graph.sizes("ids") is None
+    assert "Shape" in operators(graph)
+
+
+def test_what_must_not_be_folded(tmp_path):
+    text = """g (float[3] x, float[3] default) => (a, b, c, d, e) {
+        a = RandomNormalLike(w)  b = DequantizeLinear(q, scale)  c = Expand(w, large)  d = Neg(default)  e = Neg(w)
+        unused = Relu(x)
+    }"""
+    constants = {"w": normal(3), "default": normal(3), "q": np.int8([1, 2]), "scale": np.float32(2)}
+    graph = graph_of(model_from_text(text, large=np.array([500_000, 3]), **constants), tmp_path)
+    assert operators(graph) == ["RandomNormalLike", "DequantizeLinear", "Expand", "Neg"]
+    assert (graph.array("e") == -normal(3)).all()
+
+
+def test_generated_indices_span_their_table_and_masks_are_padded(tmp_path):
+    plain, padded, _ = generated_feeds(graph_of(transformer(), tmp_path, {"ids": (4, 50)}))
+    assert 0 <= plain["ids"].min() < 10 < 90 < plain["ids"].max() < 101
+    assert plain["mask"].all()
+    assert padded["mask"][:, 0].all()
+    assert not padded["mask"][:, -1].any()
