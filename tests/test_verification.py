@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import tc_onnx
@@ -39,7 +40,12 @@ def test_a_wrong_kernel_is_named_although_its_output_has_another_layout(tmp_path
 
 def test_an_output_that_cannot_be_checked_is_reported(tmp_path):
     with pytest.warns(UserWarning, match="'y' is all NaN"):
-        optimised(model_from_text("g (float[9] x) => (y) { a = Abs(x)  n = Neg(a)  y = Sqrt(n) }"), tmp_path)
+        optimised(
+            model_from_text(
+                "g (float[9] x) => (y) { h = Hardmax(x)  n = Sub(h, two)  y = Sqrt(n) }", two=np.float32(2)
+            ),
+            tmp_path,
+        )
 
 
 def test_a_feed_that_the_model_rejects_is_left_out(tmp_path):

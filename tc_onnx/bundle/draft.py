@@ -33,7 +33,8 @@ class Draft:
         if contents.ops:
             library = build_library(contents, setting.toolchain, setting.folder)
             (folder / MODEL).write_bytes(rewritten_model(contents, weights, library.domain).SerializeToString())
-            return cls(contents, setting, folder, weights, shutil.copy(library.path, folder / library.file_name))
+            shutil.copy(library.path, folder / library.file_name)
+            return cls(contents, setting, folder, weights, folder / library.file_name)
         if model.is_self_contained:
             shutil.copyfile(model.path, folder / MODEL)
         else:

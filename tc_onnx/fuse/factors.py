@@ -4,50 +4,67 @@ Both move a rounding, which is allowed only here: such a sum's last bits depend 
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import permutations
 
 from tc_onnx.kernels.structure import as_contraction
 from tc_onnx.lang.algebra import is_call
-from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, Tensor, call
+from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, Tensor, Var, call
 from tc_onnx.lang.transform import value_at
-from tc_onnx.lang.traverse import fresh_names, reads, rewrite
+from tc_onnx.lang.traverse import fresh_names, reads, rewrite, substitute
 
 _MODERATE = 1e30  # both a divisor within this factor of 1 and its reciprocal are normal floats
 
 
 def hoist_factors(comprehension: Comprehension) -> Comprehension:
-    """`P(i, k) = E(i, k) / Z(i)` and `Y(i, j) +=! P(i, k) * V(k, j)` become a sum over `E`, divided by `Z(i)`."""
+    """`P(i, k) = E(i, k) / Z(i)` and `Y(i, j) +=! P(i, k) * V(k, j)` become a sum over `E`, divided by `Z(i)`.
+
+    It applies only where `E` is at most 1, since otherwise the factor may be what keeps the sum from overflowing.
+    """
     statements = comprehension.statements
     uses = Counter([*comprehension.outputs, *(read.tensor for s in statements for read in reads(s.value))])
-    private = {s.target: s for s in statements if s.reduction is None and uses[s.target] == 1}
+    sources = {statement.target: statement for statement in statements}
     names = fresh_names("unscaled", (tensor.name for tensor in uses))
-    return replace(comprehension, statements=tuple(new for s in statements for new in _hoisted(s, private, names)))
 
-
-def _hoisted(statement: Statement, private: Mapping[Tensor, Statement], names: Iterator[str]) -> list[Statement]:
-    contraction = as_contraction(statement)
-    if contraction is None or not statement.target.dtype.is_float:
+    def hoisted(statement: Statement) -> list[Statement]:
+        contraction = as_contraction(statement)
+        for operand, other in permutations(statement.value.operands) if contraction else ():
+            source = sources.get(operand.tensor) if isinstance(operand, Read) and uses[operand.tensor] == 1 else None
+            match _definition(operand, sources):
+                case Call("mul" | "div" as op, (read, factor)) if source and _is_at_most_one(read, sources):
+                    if factor.variables.isdisjoint(dict(statement.reduced)):
+                        total = Tensor(next(names), statement.target.dtype, statement.target.shape)
+                        finished, origins = (
+                            call(op, total(*statement.indices), factor),
+                            statement.origins | source.origins,
+                        )
+                        return [
+                            replace(statement, target=total, value=read * other),
+                            Statement(statement.target, statement.indices, finished, origins=origins),
+                        ]
         return [statement]
-    for operand, other in ((contraction.left, contraction.right), (contraction.right, contraction.left)):
-        if not isinstance(operand, Read) or (source := private.get(operand.tensor)) is None:
-            continue
-        match value_at(source, operand):
-            case Call("mul" | "div" as op, (Read() as read, factor)) if factor.variables.isdisjoint(
-                dict(statement.reduced)
-            ):
-                total = Tensor(next(names), statement.target.dtype, statement.target.shape)
-                finished = call(op, total(*statement.indices), factor)
-                return [
-                    replace(statement, target=total, value=read * other),
-                    Statement(
-                        statement.target,
-                        statement.indices,
-                        finished,
-                        origins=statement.origins | source.origins,
-                    ),
-                ]
-    return [statement]
+
+    return replace(comprehension, statements=tuple(new for old in statements for new in hoisted(old)))
+
+
+def _definition(value: Expr, sources: Mapping[Tensor, Statement]) -> Expr | None:
+    """What a read of a pointwise statement stands for."""
+    if isinstance(value, Read) and (source := sources.get(value.tensor)) and source.reduction is None:
+        return value_at(source, value)
+    return None
+
+
+def _is_at_most_one(value: Expr, sources: Mapping[Tensor, Statement]) -> bool:
+    """True of `exp(x - m)`, where `m` is a maximum that has `x` among its terms."""
+    match _definition(value, sources):
+        case Call("exp", (Call("sub", (term, Read(tensor) as largest)),)) if tensor in sources:
+            match sources[tensor]:
+                case Statement(reduction="max", reduced=((along, _),)) as maximum:
+                    terms = substitute(maximum.value, {along: (hole := Var("", along.dtype))})
+                    terms = value_at(replace(maximum, value=terms), largest)
+                    return any(substitute(terms, {hole: index}) is term for index in term.variables)
+    return False
 
 
 def multiply_by_reciprocals(comprehension: Comprehension) -> Comprehension:

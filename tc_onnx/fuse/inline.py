@@ -41,7 +41,7 @@ def _is_worth_inlining(program: Program, statement: Statement) -> bool:
     size = len(walk(statement.value))
     if statement.reduction or any(size + len(walk(reader.value)) > _MOST_NODES for reader, _ in uses):
         return False
-    if isinstance(statement.value, Read) and not any(s.reads_memory for s in statement.value.subscripts):
+    if isinstance(statement.value, Read) and not any(s.depends_on_data for s in statement.value.subscripts):
         return True
     if len(uses) != 1 or statement.target.name in program.outputs:
         return False

@@ -20,7 +20,7 @@ def split_long_reductions(comprehension: Comprehension) -> Comprehension:
     names = fresh_names("partial", (tensor.name for tensor in tensors))
     statements: list[Statement] = []
     for statement in comprehension.statements:
-        is_long = points(statement) >= _LONG * size(statement.target.shape) and not as_contraction(statement)
+        is_long = points(statement) > _LONG * size(statement.target.shape) and not as_contraction(statement)
         statements += _split(statement, next(names)) if is_long else [statement]
     return replace(comprehension, statements=tuple(statements))
 

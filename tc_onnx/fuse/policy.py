@@ -41,7 +41,7 @@ def is_worthwhile(
     held = sum(size(statement.target.shape) * statement.target.dtype.itemsize for statement in merged)
     return (
         (tiles >= _ENOUGH_TILES or _is_small(merged))
-        and held // tiles <= cache
+        and held <= cache * tiles
         and all(_keeps_its_reuse(statement, position, axes, cache) for position, statement in enumerate(merged))
     )
 

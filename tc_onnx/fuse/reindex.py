@@ -14,7 +14,7 @@ def drop_unit_dimensions(program: Program) -> None:
     for name in [*program.inputs, *program.statements]:
         tensor = program.tensor(name)
         # A subscript that comes from data still has to be checked against the 1.
-        gathered = {d for _, read in program.uses(name) for d, s in enumerate(read.subscripts) if s.reads_memory}
+        gathered = {d for _, read in program.uses(name) for d, s in enumerate(read.subscripts) if s.depends_on_data}
         kept = [d for d, extent in enumerate(tensor.shape) if extent is not index(1) or d in gathered]
         if statement := program.statements.get(name):
             reduced = tuple(pair for pair in statement.reduced if pair[1] is not index(1))

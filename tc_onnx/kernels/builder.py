@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count, zip_longest
 
-from tc_onnx.kernels.loops import Assign, Declare, Fail, Fault, For, If, Load, Local, Prefetch, Step, Store
+from tc_onnx.kernels.loops import Assign, Counter, Declare, Fail, Fault, For, If, Load, Local, Prefetch, Step, Store
 from tc_onnx.lang.algebra import Range, Simplifier, is_call
 from tc_onnx.lang.dtypes import BOOL, INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Var, call, cast, index
@@ -22,8 +22,8 @@ class Builder:
 
     def new_index(self, stem: str, stop: Expr) -> Var:
         """A variable that the caller keeps in `0:stop`."""
-        variable = Var(f"{stem}_{next(self._serials)}", INDEX)
-        self.simplify.ranges[variable] = Range(index(0), stop)
+        variable = Counter(f"{stem}_{next(self._serials)}", INDEX)
+        self.simplify.declare(variable, Range(index(0), stop))
         return variable
 
     def let_index(self, stem: str, value: Expr, stop: Expr) -> Expr:
@@ -70,7 +70,8 @@ class Builder:
         return self._declare(stem, self.value(value))
 
     def assign(self, variable: Local, value: Expr) -> None:
-        self.steps.append(Assign(variable, self._spelled(value)))
+        is_direct = value.dtype.is_float and not is_call(value, "select") and value not in self._named
+        self.steps.append(Assign(variable, self._plain(value) if is_direct else self.value(value)))
         self._named = {expr: name for expr, name in self._named.items() if variable not in expr.variables}
 
     def store(self, destination: Load, value: Expr) -> None:
@@ -107,15 +108,15 @@ class Builder:
                 return self._named[subscript]
             case Call(op, (dividend, divisor)) if op in DIVISIONS and not node.dtype.is_float:
                 return self._divide(op, dividend, divisor)
-        spelled = self._spelled(node)
-        is_index_arithmetic = not node.reads_memory and all(x.dtype in (INDEX, BOOL) for x in (node, *node.operands))
+            case Call("shift_left" | "shift_right" as op, (value, distance)) if node.dtype.lanes == 1:
+                return self._shift(op, value, distance)
+        spelled = self._plain(node)
+        is_index_arithmetic = not node.depends_on_data and all(x.dtype in (INDEX, BOOL) for x in (node, *node.operands))
         return spelled if is_index_arithmetic or is_call(node, "splat", "lane") else self._declare("v", spelled)
 
-    def _spelled(self, node: Expr) -> Expr:
+    def _plain(self, node: Expr) -> Expr:
         """The node's own operation, on operands that have been computed."""
-        if is_call(node, "select", "checked", *DIVISIONS) and node not in self._named and not _is_real_division(node):
-            return self.value(node)
-        return self._named.get(node) or node.with_operands(self.values(node.operands))
+        return node.with_operands(self.values(node.operands))
 
     def _declare(self, stem: str, value: Expr) -> Local:
         variable = Local(f"{stem}_{next(self._serials)}", value.dtype)
@@ -156,11 +157,16 @@ class Builder:
         correction = cast(rounded_up, result.dtype)
         return self.value(result - correction if is_quotient else result + correction * divisor)
 
+    def _shift(self, op: str, value: Expr, distance: Expr) -> Expr:
+        """A shift by the type's width or more leaves only the sign, where the hardware's would be undefined."""
+        is_near = call("and", distance >= 0, distance < value.dtype.bits)
+        keeps_sign = op == "shift_right" and value.dtype.kind == "i"
+        result = self._declare("v", self.value(call("neg", cast(value < 0, value.dtype)) if keeps_sign else value * 0))
+        with self.when(is_near):
+            self.steps.append(Assign(result, Call(op, (self._named[value], self._named[distance]), value.dtype)))
+        return result
+
     def _lowest(self, value: Expr) -> float:
         if value.dtype == INDEX:
             return self.simplify.bounds(value)[0]
         return float(value.value) if isinstance(value, Const) else value.dtype.limits[0]
-
-
-def _is_real_division(node: Expr) -> bool:
-    return node.dtype.is_float and is_call(node, *DIVISIONS)

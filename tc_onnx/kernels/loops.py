@@ -38,10 +38,14 @@ class Buffer(Node):
     padded: bool  # whether a whole vector may be read or written where only some lanes count
 
 
+class Counter(Var):
+    """An index that lowering made. Being of another class, it is never a size of the same name."""
+
+
 class Local(Var):
     """A computed value with a name. Unlike an index or a size, nothing is known of its range."""
 
-    reads_memory = True
+    depends_on_data = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +55,7 @@ class Load(Expr):
     buffer: Buffer
     offset: Expr
     dtype: DType
-    reads_memory = True
+    depends_on_data = True
 
     @property
     def operands(self) -> tuple[Expr, ...]:

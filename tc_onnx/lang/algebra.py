@@ -37,6 +37,12 @@ class Simplifier:
     def over(cls, extents: Mapping[Var, Expr]) -> Simplifier:
         return cls({variable: Range(index(0), extent) for variable, extent in extents.items()})
 
+    def declare(self, variable: Var, span: Range) -> None:
+        """Adds an index. It must be new, because what has been worked out so far is remembered."""
+        assert variable not in self.ranges
+        assert variable not in self._atom_bounds
+        self.ranges[variable] = span
+
     def __call__(self, expr: Expr) -> Expr:
         if expr not in self._simplified:
             self._simplified[expr] = self._simplify(expr)
@@ -151,7 +157,7 @@ class Simplifier:
         by = Linear({}, divisor)
         quotient, remainder = _atom("div", rest, by), _atom("mod", rest, by)
         match rest.expr():
-            case Call("div", (inner, Const(first))) if first > 0 and not inner.reads_memory:
+            case Call("div", (inner, Const(first))) if first > 0 and not inner.depends_on_data:
                 quotient = self._divide(self.linear(inner), first * divisor)[0]
             case Call("mod", (inner, Const(first))) if first > 0 and first % divisor == 0:
                 remainder = self.linear(inner % divisor)
@@ -168,13 +174,13 @@ class Simplifier:
         return total
 
     def _may_wrap(self, total: Linear) -> bool:
-        """Index arithmetic never overflows, but arithmetic on a tensor's values may."""
-        return total.count(_is_data) > 0 and self._bounds(total) == (-math.inf, math.inf)
+        """Sizes are taken to be small enough for their arithmetic, but a tensor's values and large literals are not."""
+        low, high = -self._highest(total * -1), self._highest(total)
+        ends = (low, high) if total.count(_is_data) else filter(math.isfinite, (low, high))
+        return any(not INDEX.limits[0] <= end <= INDEX.limits[1] for end in ends)
 
     def _bounds(self, total: Linear) -> Bounds:
-        low, high = -self._highest(total * -1), self._highest(total)
-        overflows = low < INDEX.limits[0] or high > INDEX.limits[1]
-        return (-math.inf, math.inf) if overflows and total.count(_is_data) else (low, high)
+        return (-math.inf, math.inf) if self._may_wrap(total) else (-self._highest(total * -1), self._highest(total))
 
     def _highest(self, total: Linear) -> float:
         highest = total.constant + sum(k * self._bounds_of_atom(a)[k > 0] for a, k in total.terms.items())
@@ -184,7 +190,7 @@ class Simplifier:
                 start, stop = self.ranges[atom]
                 end = self.linear(_if_not_empty(stop)) - 1 if k > 0 else self.linear(start)
                 return min(highest, self._highest(total.replace(atom, end)))
-            if is_call(atom, "min" if k > 0 else "max") and not atom.reads_memory:
+            if is_call(atom, "min" if k > 0 else "max") and not atom.depends_on_data:
                 return min(highest, *(self._highest(total.replace(atom, self.linear(x))) for x in atom.operands))
         return highest
 
@@ -197,7 +203,7 @@ class Simplifier:
         match atom:
             case Var() if atom in self.ranges:
                 return self.bounds(self.ranges[atom].start)[0], self.bounds(self.ranges[atom].stop)[1] - 1
-            case Var() if not atom.reads_memory:
+            case Var() if not atom.depends_on_data:
                 return 0, math.inf
             case Call("checked", (_, extent)):
                 return 0, self.bounds(extent)[1] - 1
@@ -214,9 +220,9 @@ class Simplifier:
                     return (a // c if math.isfinite(a) else a), (b // c if math.isfinite(b) else b)
                 if op == "mod" and c >= 0:
                     return 0, d - 1
-                if a >= 0 and c >= 0 and not atom.reads_memory:
+                if a >= 0 and c >= 0 and not atom.depends_on_data:
                     return (a * c, b * d if b and d else 0) if op == "mul" else (0, b)
-        return INDEX.limits if atom.reads_memory else (-math.inf, math.inf)
+        return INDEX.limits if atom.depends_on_data else (-math.inf, math.inf)
 
 
 def is_call(expr: Expr, *ops: str) -> bool:
@@ -261,7 +267,7 @@ def _atom(op: str, left: Linear, right: Linear) -> Linear:
 
 
 def _is_data(atom: Expr) -> bool:
-    return atom.reads_memory
+    return atom.depends_on_data
 
 
 def _if_not_empty(stop: Expr) -> Expr:

@@ -29,7 +29,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "cast": lambda x: x,
     "checked": lambda subscript, _: subscript,
     "div": lambda a, b: a / b if a.dtype.kind == "f" else a // b,
-    "trunc_div": lambda a, b: np.trunc(a / b) if a.dtype.kind == "f" else a // b + (np.fmod(a, b) != a % b),
+    "trunc_div": lambda a, b: a // b + (np.fmod(a, b) != a % b),
     "round": lambda x: np.copysign(np.trunc(x) + np.trunc(2 * np.modf(x)[0]), x),
     "fma": lambda a, b, c: a * b + c,
     "erf": np.vectorize(math.erf, otypes=[float]),

@@ -62,8 +62,8 @@ class Expr(Node):
         return frozenset().union(*(operand.variables for operand in self.operands))
 
     @cached_property
-    def reads_memory(self) -> bool:
-        return any(operand.reads_memory for operand in self.operands)
+    def depends_on_data(self) -> bool:
+        return any(operand.depends_on_data for operand in self.operands)
 
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
@@ -132,7 +132,7 @@ class Tensor(Node):
 class Read(Expr):
     tensor: Tensor
     subscripts: tuple[Expr, ...]
-    reads_memory = True
+    depends_on_data = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dtype", self.tensor.dtype)

@@ -22,7 +22,7 @@ def _group(kind: Kind, arity: int, names: str) -> dict[str, tuple[Kind, int]]:
 
 OPERATORS = {
     **_group(Kind.ARITHMETIC, 1, "neg abs"),
-    **_group(Kind.ARITHMETIC, 2, "add sub mul div mod trunc_div trunc_mod"),
+    **_group(Kind.ARITHMETIC, 2, "add sub mul div"),
     **_group(Kind.ORDER, 2, "min max"),
     **_group(Kind.REAL, 1, "exp exp2 expm1 log log2 log10 log1p sqrt cbrt erf erfc"),
     **_group(Kind.REAL, 1, "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"),
@@ -30,7 +30,7 @@ OPERATORS = {
     **_group(Kind.REAL, 2, "pow atan2 copysign fmax fmin fmod hypot"),
     **_group(Kind.REAL, 3, "fma"),
     **_group(Kind.BITS, 1, "bit_not"),
-    **_group(Kind.BITS, 2, "bit_and bit_or bit_xor shift_left shift_right"),
+    **_group(Kind.BITS, 2, "mod trunc_div trunc_mod bit_and bit_or bit_xor shift_left shift_right"),
     **_group(Kind.SUBSCRIPT, 2, "checked"),
     **_group(Kind.COMPARISON, 2, "lt le gt ge eq ne"),
     **_group(Kind.LOGIC, 1, "not"),
@@ -59,7 +59,7 @@ def signature(name: str, arity: int, common: DType) -> tuple[DType, DType]:
     if kind is Kind.LOGIC and common != BOOL:
         raise InputError(f"a logical operator needs bool operands, not {common}; compare with '!= 0'")
     if kind in (Kind.BITS, Kind.SUBSCRIPT) and common.is_float:
-        raise InputError(f"'{name}' needs integers, not {common}")
+        raise InputError(f"'{name}' needs integers, not {common}" + "; use fmod" * name.endswith("mod"))
     if kind is Kind.REAL:
         common = promote(common, FLOAT)
     elif kind is Kind.SUBSCRIPT:

@@ -118,13 +118,14 @@ class _Definition:
             raise InputError(f"'{reduced[0].name}' is only on the right of '='; use '+=!' to sum over it")
         shifts = {v: v + ranges[v].start for v in reduced if ranges[v].start is not index(0)}
         extents = tuple((v, _length(ranges[v])) for v in reduced)
+        shape = tuple(_length(Range(index(0), ranges[v].stop)) for v in indices)
         value = substitute(value, shifts)
         inside = [variable >= ranges[variable].start for variable in indices if ranges[variable].start is not index(0)]
 
         def emit(value: Expr, reduction: Reduction | None = None) -> Expr:
             """Adds a version of the tensor, and returns its element at the statement's indices."""
             self.taken.add(version := next(fresh_names(f"{name}_", self.taken)))
-            tensor = self.written[name] = Tensor(version, value.dtype, tuple(ranges[v].stop for v in indices))
+            tensor = self.written[name] = Tensor(version, value.dtype, shape)
             statement = Statement(tensor, indices, value, origins=frozenset([target.line or 0]))
             self.statements.append(replace(statement, reduction=reduction, reduced=extents if reduction else ()))
             return tensor(*indices)
@@ -162,7 +163,7 @@ class _Definition:
 
     def _range(self, scope: Scope, *ends: Syntax) -> Range:
         start, stop = (Simplifier()(scope.integer(end, "a bound")) for end in ends)
-        if any(end.reads_memory or not end.variables <= set(self.sizes.values()) for end in (start, stop)):
+        if any(end.depends_on_data or not end.variables <= set(self.sizes.values()) for end in (start, stop)):
             raise InputError("a bound may use only numbers and size variables")
         if isinstance(length := Simplifier()(stop - start), Const) and length.value < 0:
             raise InputError("this range ends before it starts")
@@ -183,4 +184,4 @@ class _Definition:
 
 
 def _length(span: Range) -> Expr:
-    return Simplifier()(span.stop - span.start)
+    return Simplifier()(call("max", span.stop - span.start, 0))

@@ -33,7 +33,7 @@ def format_statement(statement: Statement, taken: Iterable[str] = ()) -> str:
     lets: dict[Expr, str] = {}
     clauses = [f"{variable.name} in 0:{_subscript(extent, {})}" for variable, extent in statement.extents.items()]
     for node in nodes:
-        if uses[node] > 1 and isinstance(node, Call) and node.reads_memory:
+        if uses[node] > 1 and isinstance(node, Call) and node.depends_on_data:
             text, lets[node] = _spell(node, lets), next(names)
             clauses.append(f"{lets[node]} = {text}")
     operator = f"{REDUCTION_SYMBOLS[statement.reduction]}!" if statement.reduction else "="

@@ -35,7 +35,7 @@ def infer_ranges(indices: Sequence[Var], given: Mapping[Var, Range], values: Seq
         ranges |= found
     if all(Simplifier().bounds(stop - start)[1] > 0 for start, stop in ranges.values()):
         for read, slack in certain:
-            worst = _worst_case(Simplifier().linear(slack), ranges)
+            worst = _worst_case(Simplifier(ranges).linear(slack), ranges)
             if worst is not None and Simplifier().bounds(worst.expr())[1] < 0:
                 raise InputError(f"'{format_expression(read)}' reads outside '{read.tensor.name}'")
     return ranges
@@ -51,7 +51,7 @@ def _conditions(nodes: Sequence[Expr]) -> list[_Condition]:
         for node in nodes
         if isinstance(node, Read)
         for subscript, extent in zip(node.subscripts, node.tensor.shape, strict=True)
-        if not subscript.reads_memory
+        if not subscript.depends_on_data
         for slack in (subscript, extent - 1 - subscript)
     ]
 
@@ -60,7 +60,7 @@ def _resolve(
     conditions: Sequence[_Condition], unresolved: Sequence[Var], ranges: Mapping[Var, Range]
 ) -> dict[Var, Range]:
     """One round: every index that is the only unresolved one in some condition gets its range."""
-    simplify = Simplifier()
+    simplify = Simplifier(ranges)
     stops: dict[Var, list[Expr]] = defaultdict(list)
     for _, slack in conditions:
         match [variable for variable in unresolved if variable in slack.variables]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.dtypes import INDEX
-from tc_onnx.lang.ir import Comprehension, Expr, Read, Statement, Tensor, Var, index
+from tc_onnx.lang.ir import Comprehension, Expr, Read, Statement, Tensor, Var, call, index
 from tc_onnx.lang.traverse import rewrite_reads, substitute
 
 
@@ -15,8 +15,12 @@ def with_value(statement: Statement, value: Expr) -> Statement:
 
 
 def value_at(statement: Statement, read: Read) -> Expr:
-    """The statement's right-hand side at the element that `read` asks for."""
-    return substitute(statement.value, dict(zip(statement.indices, read.subscripts, strict=True)))
+    """The statement's right-hand side at the element that `read` asks for, which is still checked."""
+    subscripts = (
+        call("checked", subscript, extent) if subscript.depends_on_data else subscript
+        for subscript, extent in zip(read.subscripts, read.tensor.shape, strict=True)
+    )
+    return substitute(statement.value, dict(zip(statement.indices, subscripts, strict=True)))
 
 
 def rename_indices(statement: Statement, names: Mapping[Var, Var]) -> Statement:

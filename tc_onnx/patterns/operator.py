@@ -9,6 +9,7 @@ import onnx
 from tc_onnx.graph.analysis import Graph
 from tc_onnx.graph.model import Array, Node
 from tc_onnx.graph.pinning import shape_of
+from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.dtypes import BY_NUMPY, INDEX, DType
 from tc_onnx.lang.ir import Expr, Reduction, Statement, Tensor, Var, index
 
@@ -34,6 +35,10 @@ class Tensors:
             self._tensors[value] = self._describe(value, f"V{len(self._tensors)}")
             self.values[self._tensors[value].name] = value
         return self._tensors[value]
+
+    def require(self, value: str) -> None:
+        """Refuses unless the value can be a tensor."""
+        self[value]
 
     def _describe(self, value: str, name: str) -> Tensor:
         value_type, sizes = self.graph.types.get(value), self.graph.sizes(value)
@@ -110,7 +115,14 @@ class Operator:
         """Defines an output, element by element."""
         target = self.output(position)
         indices = _indices("i", len(target.shape))
-        self._add(Statement(target, indices, value(indices)))
+        element = value(indices)
+        last = self.statements[-1] if self.statements else None
+        simplify = Simplifier.over(dict(zip(indices, target.shape, strict=True)))
+        if last and last.target.shape == target.shape and simplify(element) is simplify(last.target(*indices)):
+            # In place of a copy the last temporary becomes the output, so kernels write values that the model has.
+            self._add(replace(self.statements.pop(), target=target))
+        else:
+            self._add(Statement(target, indices, element))
 
     def map(self, shape: Sequence[Expr], value: Callable[[Point], Expr]) -> Tensor:
         """Defines a temporary, element by element."""

@@ -48,7 +48,7 @@ class Translation:
             raise Refused(f"opsets before {_OLDEST_OPSET} are not supported")
         for name in node.inputs:
             if name not in self.graph.constants:
-                self.tensors[name]  # a region checks the type and shape of all that enters it
+                self.tensors.require(name)  # a region checks the type and shape of all that enters it
         op = Operator(node, self.tensors)
         PATTERNS[node.proto.op_type](op)
         if op.unread_attributes:

@@ -5,7 +5,7 @@ import mmap
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +16,10 @@ from tc_onnx.kernels.cpu.kernel import Kernel, generate
 from tc_onnx.kernels.cpu.runner import Array, Runner, arguments
 from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.kernels.workload import Schedule, Workload
-from tc_onnx.tune.samples import sample
+from tc_onnx.tune.samples import Sample, sample
 
 _SAMPLE_SECONDS = 0.003
+_KEPT_BYTES = 256 << 20
 _MOST_CALLS = 200  # in one sample
 
 
@@ -32,7 +33,7 @@ class Setting:
 class Bench:
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
-        self._sample = lru_cache(maxsize=2)(sample)
+        self._samples: dict[Workload, Sample] = {}
         self._weights = np.empty(0, np.float32)
         self._cursor = 0
 
@@ -67,6 +68,13 @@ class Bench:
             for position in random.Random(seed).sample(range(len(kernels)), len(kernels)):
                 times[position].append(timers[position](calls))
         return times
+
+    def _sample(self, workload: Workload) -> Sample:
+        """The reference is slow, so the samples that were used last are kept."""
+        found = self._samples.pop(workload, None) or sample(workload)
+        while sum(x.nbytes for inputs, outputs in self._samples.values() for x in inputs + outputs) > _KEPT_BYTES:
+            del self._samples[next(iter(self._samples))]
+        return self._samples.setdefault(workload, found)
 
     def _timer(self, kernel: Kernel, weight_bytes: int) -> Callable[[int], float]:
         function = self._runner.load(kernel)

@@ -34,6 +34,7 @@ class Contest:
         self.is_over = False
         self._tilings = {self.schedules.tiling(self.search.schedule(self.search.first_choice))}
         self._idle_generations = 0
+        self._unprepared: Failure | None = None  # with nothing to check against, no candidate can pass
 
     @property
     def ranking(self) -> list[Genome]:
@@ -46,7 +47,7 @@ class Contest:
         return tuple(schedule[knob] for knob in space) if fits else None
 
     def generation(self, rounds: int) -> None:
-        children = self.search.offspring(self.times, self._is_new)
+        children = [] if self._unprepared else self.search.offspring(self.times, self._is_new)
         before = min(self.times.values(), default=float("inf"))
         self.admit(children, build(self.workers, [(self, child) for child in children]), rounds)
         gained = min(self.times.values(), default=before) * _GAIN < before
@@ -94,9 +95,8 @@ class Contest:
     def _ask_prepared(self, method: Callable[..., T], *arguments: object, runs: int) -> T | Failure:
         timer = self.workers.timer
         limit = _LEAST_RUN_SECONDS + runs * _HOPELESS * self.search.estimate(self.search.first_choice)
-        if failure := timer.call(Bench.prepare, self.workload, timeout=_PREPARE_SECONDS):
-            return failure
-        return timer.call(method, *arguments, timeout=limit)
+        self._unprepared = self._unprepared or timer.call(Bench.prepare, self.workload, timeout=_PREPARE_SECONDS)
+        return self._unprepared or timer.call(method, *arguments, timeout=limit)
 
     def _is_new(self, genome: Genome) -> bool:
         """Different schedules can round to the same loops."""

@@ -1,40 +1,67 @@
 """Random inputs on which a kernel can be checked, with the reference's outputs for them."""
 
+import math
+from itertools import product
+
 import numpy as np
 
 from tc_onnx.errors import RunError
+from tc_onnx.kernels.structure import as_contraction
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.evaluate import Array, evaluate
 from tc_onnx.lang.ir import Tensor
+from tc_onnx.lang.traverse import reads
 
-# An integer may index a table of any size or be a divisor, so ever tamer ranges are tried.
-_INTEGER_RANGES = ((-9, 10), (1, 10), (-2, 2), (0, 2), (1, 2), (0, 1))
-_LEAST_FINITE = 0.9
+Sample = tuple[list[Array], list[Array]]
+
+# An integer may index a table of any size, be a divisor or be a mask, so ever tamer ranges are tried.
+_INTEGER_RANGES = ((-9, 10), (1, 10), (0, 2), (1, 2), (0, 1))
+_MOSTLY = 0.9
+_STEPS = 32  # floats lie on a grid, so that sums of products are exact in any order and a floor cannot flip
 
 
-def sample(workload: Workload) -> tuple[list[Array], list[Array]]:
-    """The first inputs that the comprehension accepts, made positive if they give mostly NaN or infinity."""
-    failure = None
-    for integers in _INTEGER_RANGES:
+def sample(workload: Workload) -> Sample:
+    """The first inputs that give mostly finite outputs, or else those that come closest."""
+    inputs = workload.comprehension.inputs
+    integer_ranges = _INTEGER_RANGES[: 1 if all(tensor.dtype.is_float for tensor in inputs) else None]
+    best, most_finite, failure = None, 0.0, "every output is NaN or infinite"
+    for positive, integers in product((False, True), integer_ranges):
         random = np.random.default_rng(0)
-        inputs = [_random(tensor, workload, integers, random) for tensor in workload.comprehension.inputs]
+        arrays = [_random(tensor, workload, random, integers, positive) for tensor in inputs]
         try:
-            outputs = evaluate(workload.comprehension, inputs)
-            if any(np.isfinite(output).sum() < _LEAST_FINITE * output.size for output in outputs):
-                inputs = [np.asarray(np.abs(x) / 8) if x.dtype.kind == "f" else x for x in inputs]
-                outputs = evaluate(workload.comprehension, inputs)
+            outputs = evaluate(workload.comprehension, arrays)
         except RunError as error:
-            failure = error
-        else:
-            return inputs, outputs
-    raise RunError(f"no valid test input was found: {failure}")
+            failure = str(error)
+            continue
+        finite = sum(float(np.isfinite(output).mean()) for output in outputs) / len(outputs)
+        if finite >= _MOSTLY:
+            return arrays, outputs
+        if finite > most_finite:
+            best, most_finite = (arrays, outputs), finite
+    if best is None:
+        raise RunError(f"no input was found to check it with: {failure}")
+    return best
 
 
-def _random(tensor: Tensor, workload: Workload, integers: tuple[int, int], random: np.random.Generator) -> Array:
+def _random(
+    tensor: Tensor, workload: Workload, random: np.random.Generator, integers: tuple[int, int], positive: bool
+) -> Array:
     shape, dtype = [workload.estimate(extent) for extent in tensor.shape], tensor.dtype
-    if dtype.is_float:
-        return np.asarray(random.standard_normal(shape, dtype.numpy))
-    lowest, highest = dtype.limits
-    return np.asarray(
-        random.integers(max(integers[0], int(lowest)), min(integers[1], int(highest) + 1), shape, dtype.numpy)
-    )
+    if not dtype.is_float:
+        lowest, highest = map(int, dtype.limits)
+        return np.asarray(random.integers(max(integers[0], lowest), min(integers[1], highest + 1), shape, dtype.numpy))
+    low, high = (0, _STEPS) if positive else (-2 * _STEPS, 2 * _STEPS)
+    values = np.asarray(random.integers(low, high, shape, np.int8), dtype.numpy)
+    values += 0.5
+    values *= _scale(tensor, workload) / _STEPS
+    return values
+
+
+def _scale(tensor: Tensor, workload: Workload) -> float:
+    """Keeps a product near 1, as trained weights do, so that what follows it neither saturates nor magnifies."""
+    for statement in workload.comprehension.statements:
+        contraction = as_contraction(statement)
+        if contraction and any(read.tensor is tensor for read in reads(contraction.right)):
+            depth = math.prod(workload.estimate(extent) for _, extent in statement.reduced)
+            return 0.5 ** (depth.bit_length() // 2)
+    return 1.0

@@ -61,8 +61,11 @@ class Tuner:
         built = iter(build(self.workers, [(c, genome) for c, genomes in starts.items() for genome in genomes]))
         for contest, genomes in starts.items():
             contest.admit(genomes, [next(built) for _ in genomes], _FIRST_ROUNDS)
+            if not contest.times and contest in settled:
+                del settled[contest]
+                first = contest.search.first_choice
+                contest.admit([first], build(self.workers, [(contest, first)]), _FIRST_ROUNDS)
             if not contest.times:
-                settled.pop(contest, None)
                 contest.generation(_FIRST_ROUNDS)
         return settled
 

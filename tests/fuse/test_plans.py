@@ -1,8 +1,10 @@
 """What shares a kernel. No test names an operator: each spells its maths in TC."""
 
+import numpy as np
 import pytest
 
 from tc_onnx.accuracy import relative_error
+from tc_onnx.errors import RunError
 from tc_onnx.fuse.program import divisions
 from tc_onnx.kernels.structure import stages
 from tc_onnx.lang.evaluate import evaluate
@@ -120,3 +122,26 @@ def test_a_long_reduction_is_split(reduction):
 def test_a_long_chain_of_maps_stays_shallow():
     steps = "\n".join(f"T{n + 1}(i) = tanh(T{n}(i)) + T0(i)" for n in range(600))
     assert 1 <= len(kernels(f"def f(float(9) T0) -> (T600) {{ {steps} }}")) <= 3
+
+
+@pytest.mark.parametrize(("shift", "is_hoisted"), [("- M(i)", True), ("+ 85", False)])
+def test_a_divisor_leaves_a_sum_only_where_the_sum_cannot_overflow(shift, is_hoisted):
+    *_, kernel = kernels(f"""def f(float(16, 8) X, float(8, 24) V) -> (Y) {{
+        M(i) max=! X(i, k)
+        E(i, k) = exp(X(i, k) {shift})
+        Z(i) +=! E(i, k)
+        P(i, k) = E(i, k) / Z(i)
+        U(k, j) = V(k, j) + 100
+        Y(i, j) +=! P(i, k) * U(k, j)
+    }}""")
+    assert (kernel.statements[-1].reduction is None) == is_hoisted
+
+
+def test_a_gather_through_a_view_is_still_checked():
+    [source] = parse("def f(float(8) X, int64(1) I) -> (Y) { T(i) = X(i) where i in 0:4  Y(j) = T(I(j)) }").values()
+    with pytest.raises(RunError, match="out of range"):
+        run_plan(fused(source), source, [normal(8), np.array([6])])
+
+
+def test_empty_tensors():
+    assert len(kernels("def f(float(0, 4) X) -> (Y) { Y(i, j) = X(i, j) + 1 where i in 0:0 }")) == 1

@@ -140,3 +140,17 @@ def test_a_missing_compiler_is_named(monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
     with pytest.raises(RunError, match="'no-such-compiler' cannot be run"):
         Toolchain.find()
+
+
+def test_a_range_that_would_be_negative_is_empty(runner):
+    assert run(runner, "def f(float(N) X) -> (S) { S +=! X(k) where k in 2:N }", normal(1)) == [0]
+
+
+def test_an_index_that_overflows_wraps_and_stays_inside(runner):
+    source = "def f(double(997) X) -> (Y) { Y(i) = X(i * 6364136223846793005 % 997) where i in 0:200 }"
+    assert_array_equal(run(runner, source, np.arange(997.0))[0], np.arange(200) * 6364136223846793005 % 997)
+
+
+def test_nested_comparisons(runner):
+    source = "def f(int32(task_0) X) -> (Y) { Y(i) = (i == 2) < (i == 1) where exists X(i) }"
+    assert run(runner, source, np.int32([0, 0, 0]))[0].tolist() == [False, True, False]

@@ -27,6 +27,7 @@ def definition(body, outputs="Y"):
         ("Y(p) = X(p + 2)", (9,)),
         ("Y(p) = X(N - 1 - p)", (11,)),
         ("Y(p) = X(p / 2)", (22,)),
+        ("Y(p) +=! X(max(p + t, 0)) where p in 0:7, t in -1:2", (7,)),
         ("Y(p, q) = X(p) * Z(q) * F(p + q)", (11, 7)),
         ("Y(p) = 1.5 where exists X(p)", (11,)),
         ("Y(p) = p < M ? Z(p) : X(p) where exists X(p)", (11,)),

@@ -183,7 +183,7 @@ class Generator:
     def window(self, x):
         width = min(3, self.number(x.shape[-1]))
         step = self.random.choice([1, 2, -1])
-        length = (x.shape[-1] - width) // abs(step) + 1
+        length = call("max", (x.shape[-1] - width) // abs(step) + 1, 0)
 
         def term(at, along):
             start = at[-1] * step + (length - 1 if step < 0 else 0)

@@ -177,7 +177,7 @@ class StageLoops:
         done = ravel([point[variable] for variable in reduced], extents)
 
         def fetch(operand: Expr, start: Point, step: Expr, per_step: int) -> None:
-            if isinstance(operand, Read) and not any(s.reads_memory for s in operand.subscripts):
+            if isinstance(operand, Read) and not any(s.depends_on_data for s in operand.subscripts):
                 element = self.layouts[operand.tensor].element(operand.subscripts)
                 first = self._at(element.offset, point | dict.fromkeys(reduced, index(0)) | start)
                 for line in range(0, steps * per_step, _FLOATS_PER_CACHE_LINE):
@@ -235,6 +235,7 @@ class StageLoops:
         """Opens a loop over whole blocks, then a place for the remainder. Yields a start and a count in each.
 
         The remainder of a known extent is one smaller block; that of an open extent is a loop of single steps.
+        The caller emits into the open scope, so it must run the generator to its end.
         """
         builder, span = self.builder, self.spans[variable]
         if builder.simplify.bounds(span.count)[1] >= size:

@@ -5,15 +5,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tc_onnx.errors import InternalError
 from tc_onnx.kernels.loops import Buffer, Load
 from tc_onnx.lang.dtypes import BOOL, FLOAT, INDEX, INT32, DType
 from tc_onnx.lang.ir import Call, Const, Expr, Var
+from tc_onnx.lang.operators import OPERATORS, Kind
 
 _UNARY, _ATOM = 10, 11
 # Levels that C programmers do not know by heart are 0, so that their operands get parentheses.
 _INFIX = {
     "mul": ("*", 9), "div": ("/", 9), "trunc_div": ("/", 9), "trunc_mod": ("%", 9), "add": ("+", 8), "sub": ("-", 8),
-    "lt": ("<", 7), "le": ("<=", 7), "gt": (">", 7), "ge": (">=", 7), "eq": ("==", 7), "ne": ("!=", 7),
+    "lt": ("<", 7), "le": ("<=", 7), "gt": (">", 7), "ge": (">=", 7), "eq": ("==", 6), "ne": ("!=", 6),
     "and": ("&&", 0), "or": ("||", 0), "bit_and": ("&", 0), "bit_or": ("|", 0), "bit_xor": ("^", 0),
     "shift_left": ("<<", 0), "shift_right": (">>", 0),
 }  # fmt: skip
@@ -91,6 +93,8 @@ class Speller:
             case "abs", [a] if not expr.dtype.is_float:
                 return f"{a} < 0 ? -({a}) : {a}", 0
         name = {"abs": "fabs"}.get(expr.op, expr.op)
+        if name not in OPERATORS or OPERATORS[name][0] is not Kind.REAL:
+            raise InternalError(f"'{expr.op}' on {expr.dtype} has no spelling in C")
         return f"__builtin_{name}{'f' if expr.dtype == FLOAT else ''}({', '.join(args)})", _ATOM
 
 
