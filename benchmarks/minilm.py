@@ -50,7 +50,7 @@ def speedup(model: Path, bundle: Path, length: int, threads: int) -> str:
     ones = np.ones((1, length), np.int64)
     tokens = np.random.default_rng(0).integers(0, 30522, ones.shape)
     feed = {"input_ids": tokens, "attention_mask": ones, "token_type_ids": ones * 0}
-    original = open_session(model, session_options(threads=threads))
+    original = open_session(model, session_options(threads=threads), as_deployed=True)
     result = race(original, tc_onnx.load(bundle, threads=threads), feed, rounds=_ROUNDS)
     ratio = f"{result.speedup.median:.2f}x ({result.speedup.low:.2f} to {result.speedup.high:.2f})"
     return f"{result.before.median * 1e3:.1f} ms | {result.after.median * 1e3:.1f} ms | {ratio}"

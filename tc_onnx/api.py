@@ -68,4 +68,4 @@ def load(bundle: StrPath, *, threads: int | None = None) -> Any:
     check_threads(threads)
     from tc_onnx.bundle.manifest import open_bundle
 
-    return open_bundle(Path(bundle), threads, quiet=False)
+    return open_bundle(Path(bundle), threads)

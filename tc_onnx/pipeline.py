@@ -62,11 +62,11 @@ class Benchmark:
 def bench(bundle: Path, threads: int | None, rounds: int, inputs: Path | None) -> Benchmark:
     manifest = Manifest.read(bundle)
     threads = threads or manifest.threads
-    session = open_bundle(bundle, threads, quiet=True)
+    session = open_bundle(bundle, threads)
     model = Model(bundle / manifest.original)
     _, reference = _examine(model, pin(model, manifest.input_shapes, {}), inputs)
     with explained(InputError, f"the bundle '{bundle}' does not run"):
-        original = open_session(model.path, session_options(threads=threads))
+        original = open_session(model.path, session_options(threads=threads), as_deployed=True)
         error = max(reference.errors(session))
         return Benchmark(race(original, session, reference.feeds[0], rounds=rounds), threads, error)
 

@@ -19,8 +19,6 @@ from tc_onnx.graph.sessions import Session, explained, open_session, session_opt
 from tc_onnx.graph.timing import Race, race
 from tc_onnx.verification import Reference
 
-_ROUNDS, _SECONDS = 31, 3.0
-
 
 @dataclass(frozen=True)
 class Candidate:
@@ -62,7 +60,7 @@ class Selection:
         return Candidate(draft, self.reference.verify(draft))
 
     def _race(self, before: Session, after: Draft) -> Race:
-        return race(before, after.open(), self.reference.feeds[0], rounds=_ROUNDS, seconds=_SECONDS)
+        return race(before, after.open(), self.reference.feeds[0])
 
     def _profile(self) -> list[Cost]:
         (folder := next(self._folders)).mkdir()

@@ -53,8 +53,8 @@ class Manifest:
         return manifest
 
 
-def open_bundle(folder: Path, threads: int | None, *, quiet: bool) -> Session:
+def open_bundle(folder: Path, threads: int | None) -> Session:
     library = Manifest.read(folder).library
     with explained(InputError, f"the bundle '{folder}' cannot be loaded"):
         options = session_options(threads=threads, library=folder / library if library else None)
-        return open_session(folder / MODEL, options, quiet=quiet)
+        return open_session(folder / MODEL, options, as_deployed=True)

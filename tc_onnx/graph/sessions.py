@@ -13,6 +13,7 @@ from tc_onnx.errors import Error
 Feed = Mapping[str, NDArray[Any]]
 Session = Any  # onnxruntime has no type annotations
 
+_SPIN_MICROSECONDS = 3000
 _ONLY_FATAL = 4  # other messages come back as exceptions, which are reported once
 
 
@@ -26,9 +27,11 @@ def session_options(*, threads: int | None = None, optimised: bool = True, libra
     return options
 
 
-def open_session(model: Path | bytes, options: Any, *, quiet: bool = True) -> Session:
-    if quiet:
+def open_session(model: Path | bytes, options: Any, *, as_deployed: bool = False) -> Session:
+    """Unless it is to be just as a user would have it, a session is quiet and soon leaves the cores to the next."""
+    if not as_deployed:
         options.log_severity_level = _ONLY_FATAL
+        options.add_session_config_entry("session.intra_op.spin_duration_us", str(_SPIN_MICROSECONDS))
     source = model if isinstance(model, bytes) else str(model)
     return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
