@@ -1,5 +1,6 @@
 import ctypes
 import mmap
+import platform
 import random
 import shutil
 import subprocess
@@ -154,3 +155,9 @@ def test_an_index_that_overflows_wraps_and_stays_inside(runner):
 def test_nested_comparisons(runner):
     source = "def f(int32(task_0) X) -> (Y) { Y(i) = (i == 2) < (i == 1) where exists X(i) }"
     assert run(runner, source, np.int32([0, 0, 0]))[0].tolist() == [False, True, False]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs a compiler for x86-64")
+def test_avx512_code_compiles(toolchain, tmp_path):
+    workload = workload_of(MATMUL.replace("T(i, j) + B(j)", "sqrt(exp(T(i, j)) + erf(B(j)))"), "WB")
+    assert first_choice(workload, Target(AVX512)).compile(toolchain, tmp_path).stat().st_size
