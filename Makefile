@@ -23,6 +23,7 @@ test-slow: $(READY)
 # Prints the figures in docs/performance.md. Run nothing else meanwhile.
 bench: $(READY)
 	$(BIN)/python -m benchmarks.minilm
+	$(BIN)/python -m benchmarks.small_graph
 
 setup: $(READY)
 

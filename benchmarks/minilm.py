@@ -17,6 +17,7 @@ from tc_onnx.graph.sessions import open_session, session_options
 from tc_onnx.graph.timing import race
 
 _ROUNDS = 151
+_RUNS = (("--threads 1", (1,)), ("--threads 2", (1, 2)), ("--threads 2 --budget 0", (1, 2)))
 _RESIDENT_AFTER_RUNS = """
 import re, sys, numpy, onnxruntime
 options = onnxruntime.SessionOptions()
@@ -52,8 +53,8 @@ def speedup(model: Path, bundle: Path, length: int, threads: int) -> str:
     feed = {"input_ids": tokens, "attention_mask": ones, "token_type_ids": ones * 0}
     original = open_session(model, session_options(threads=threads), as_deployed=True)
     result = race(original, tc_onnx.load(bundle, threads=threads), feed, rounds=_ROUNDS)
-    ratio = f"{result.speedup.median:.2f}x ({result.speedup.low:.2f} to {result.speedup.high:.2f})"
-    return f"{result.before.median * 1e3:.1f} ms | {result.after.median * 1e3:.1f} ms | {ratio}"
+    ratio = f"{result.speedup.median:.3f}x ({result.speedup.low:.2f} to {result.speedup.high:.2f})"
+    return f"{result.before.median * 1e3:.2f} ms | {result.after.median * 1e3:.2f} ms | {ratio}"
 
 
 def loaded_megabytes(model: Path, length: int, *libraries: Path) -> float:
@@ -73,15 +74,14 @@ def _resident_kilobytes(process: int) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lengths", type=int, nargs="+", default=[128, 16])
-    parser.add_argument("--budgets", nargs="+", default=["default", "0"])
     arguments, model = parser.parse_args(), fetch()
     with tempfile.TemporaryDirectory() as folder:
         bundle = Path(folder, "minilm.tc")
         for length in arguments.lengths:
-            for budget in arguments.budgets:
-                seconds, peak = optimize(model, bundle, length, *([] if budget == "default" else ["--budget", budget]))
-                print(f"1x{length}, budget {budget}: optimised in {seconds:.0f} s and {peak:.0f} MB", flush=True)
-                for threads in (1, 2):
+            for flags, thread_counts in _RUNS:
+                seconds, peak = optimize(model, bundle, length, *flags.split())
+                print(f"1x{length}, {flags}: optimised in {seconds:.0f} s and {peak:.0f} MB", flush=True)
+                for threads in thread_counts:
                     print(f"  threads {threads} | {speedup(model, bundle, length, threads)}", flush=True)
             if library := json.loads((bundle / "manifest.json").read_text())["library"]:
                 ours = loaded_megabytes(bundle / "model.onnx", length, bundle / library)

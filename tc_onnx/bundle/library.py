@@ -50,7 +50,7 @@ def build_library(contents: Contents, toolchain: Toolchain, folder: Path) -> Lib
     objects = [kernel.compile(toolchain, folder) for kernel in kernels]
     digest = hashlib.sha256(repr([source, *(path.name for path in objects)]).encode()).hexdigest()[:12]
     # This unit is built for any CPU of the architecture, because it is what asks which CPU it is on.
-    unit = toolchain.compile(f'#define TC_DOMAIN "{_domain(digest)}"\n{source}', folder)
+    unit = toolchain.compile(f'#define TC_DOMAIN "{_domain(digest)}"\n{source}', folder, ["-O1"])
     return Library(toolchain.link([unit, *objects], folder), digest)
 
 

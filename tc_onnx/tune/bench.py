@@ -47,10 +47,13 @@ class Bench:
         toolchain.link([kernel.compile(toolchain, folder)], folder)
         return kernel
 
+    def warm_up(self) -> Runner:
+        """Builds the thread pool while the parent is still reading its model."""
+        return self._runner
+
     def prepare(self, workload: Workload) -> None:
         """Does the slow part of a first check, so that checks can have a short time limit."""
         self._sample(workload)
-        self._runner  # noqa: B018
 
     def check(self, kernel: Kernel) -> None:
         inputs, expected = self._sample(kernel.workload)

@@ -27,6 +27,7 @@ _SPARE_THREADS = 0.002  # for each halving of the tasks below 32: a bundle may m
 class CostModel:
     def __init__(self, schedules: Schedules, threads: int) -> None:
         self.schedules, self.threads, self.target = schedules, threads, schedules.target
+        self._stage_cycles: dict[tuple[int, ...], float] = {}
         self._cycles: dict[tuple[Expr, Var | None], float] = {}
 
     def seconds(self, schedule: Schedule) -> float:
@@ -34,9 +35,11 @@ class CostModel:
         counts = [max(1, math.ceil(n / size)) for n, size in zip(self.schedules.axis_extents, tiling.tile, strict=True)]
         tiles = math.prod(counts)
         cycles, code = tiles * _TILE + tiling.tasks * _TASK + 0.0, 0
-        for nest, extents in zip(tiling.nests, self.schedules.extents, strict=True):
+        for number, (nest, extents) in enumerate(zip(tiling.nests, self.schedules.extents, strict=True)):
+            if (key := (number, nest.rows, nest.vectors, nest.unroll)) not in self._stage_cycles:
+                self._stage_cycles[key] = self._arithmetic(nest, extents)
             box = extents | {v: min(size, extents[v]) for v, size in zip(nest.stage.axes, tiling.tile, strict=True)}
-            cycles += self._arithmetic(nest, extents) + self._traffic(nest, tiling, extents, box, counts)
+            cycles += self._stage_cycles[key] + self._traffic(nest, tiling, extents, box, counts)
             code += nest.rows * nest.vectors * nest.unroll
         # The thread with the most tasks, each of the most tiles, finishes last.
         largest_share = math.ceil(tiling.tasks / self.threads) * math.ceil(tiles / tiling.tasks) / tiles
