@@ -16,7 +16,7 @@ from tc_onnx.errors import RunError
 from tc_onnx.graph.model import Node
 from tc_onnx.graph.profile import Cost, costs
 from tc_onnx.graph.sessions import Session, explained, open_session, session_options
-from tc_onnx.graph.timing import Race, race
+from tc_onnx.graph.timing import Race, Spread, race
 from tc_onnx.verification import Reference
 
 
@@ -24,7 +24,7 @@ from tc_onnx.verification import Reference
 class Candidate:
     draft: Draft
     error: float
-    race: Race | None = None  # against the user's own file, unless the draft is that file
+    race: Race | None = None  # against the user's own file, if there was any kernel to time
 
 
 class Selection:
@@ -50,7 +50,8 @@ class Selection:
         if keep_all or result.is_faster:
             return replace(best, race=result)
         reason = f"the model is not surely faster with kernels ({result.speedup.median:.2f}x)"
-        return self._candidate({node: reason for op in contents.ops for node in op.region.nodes})
+        original_only = self._candidate({node: reason for op in contents.ops for node in op.region.nodes})
+        return replace(original_only, race=replace(result, after=result.before, speedup=Spread(1.0, 1.0, 1.0)))
 
     def _candidate(self, refusals: Mapping[Node, str]) -> Candidate:
         draft = Draft.write(self.compiler.compile(refusals), self.setting, next(self._folders))

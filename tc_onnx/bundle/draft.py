@@ -86,11 +86,7 @@ class Draft:
     def _kernel_entries(self) -> list[dict[str, Any]]:
         contents = self.contents
         entries: dict[str, dict[str, Any]] = {
-            workload.name: {
-                "name": workload.name,
-                "seconds": contents.tuned[workload].record.seconds,
-                "calls": [],
-            }
+            workload.name: {"name": workload.name, "seconds": contents.tuned[workload].record.seconds, "calls": []}
             for workload in contents.uses
         }
         for call in contents.calls:

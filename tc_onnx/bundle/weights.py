@@ -42,10 +42,7 @@ class Weights:
             ("Transpose", {"perm": [*range(1, axis + 1), 0, rank, *range(axis + 1, rank)]})
         ]
         if padded != list(shape):
-            steps += [
-                ("Reshape", {"shape": padded}),
-                ("Slice", {"starts": [0], "ends": [shape[axis]], "axes": [axis]}),
-            ]
+            steps += [("Reshape", {"shape": padded}), ("Slice", {"starts": [0], "ends": [shape[axis]], "axes": [axis]})]
         steps += [("Reshape", {"shape": self.graph.constants[operand.value].dims})]
 
         value = packed.name

@@ -12,8 +12,9 @@ from tc_onnx.kernels.structure import as_contraction
 from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, Tensor, Var, call
 from tc_onnx.lang.transform import value_at
-from tc_onnx.lang.traverse import fresh_names, reads, rewrite, substitute
+from tc_onnx.lang.traverse import fresh_names, reads, rewrite, substitute, walk
 
+_STEPS = ("floor", "ceil", "trunc", "round", "rint", "fmod")
 _MODERATE = 1e30  # both a divisor within this factor of 1 and its reciprocal are normal floats
 
 
@@ -35,10 +36,8 @@ def hoist_factors(comprehension: Comprehension) -> Comprehension:
                 case Call("mul" | "div" as op, (read, factor)) if source and _is_at_most_one(read, sources):
                     if factor.variables.isdisjoint(dict(statement.reduced)):
                         total = Tensor(next(names), statement.target.dtype, statement.target.shape)
-                        finished, origins = (
-                            call(op, total(*statement.indices), factor),
-                            statement.origins | source.origins,
-                        )
+                        finished = call(op, total(*statement.indices), factor)
+                        origins = statement.origins | source.origins
                         return [
                             replace(statement, target=total, value=read * other),
                             Statement(statement.target, statement.indices, finished, origins=origins),
@@ -78,14 +77,20 @@ def multiply_by_reciprocals(comprehension: Comprehension) -> Comprehension:
                     return dividend * (1 / divisor)
         return node
 
-    return replace(
-        comprehension,
-        statements=tuple(replace(s, value=rewrite(s.value, rule)) for s in comprehension.statements),
-    )
+    def rewritten(statement: Statement) -> Statement:
+        # Whole numbers do sum exactly, and `floor(41.0 * (1 / 41.0))` is 0.
+        has_steps = any(is_call(node, *_STEPS) or _is_truncation(node) for node in walk(statement.value))
+        return statement if has_steps else replace(statement, value=rewrite(statement.value, rule))
+
+    return replace(comprehension, statements=tuple(map(rewritten, comprehension.statements)))
+
+
+def _is_truncation(node: Expr) -> bool:
+    """A comparison of floats, or a cast from one to an integer."""
+    return not node.dtype.is_float and any(operand.dtype.is_float for operand in node.operands)
 
 
 def _is_affine_in(value: Expr, products: set[Tensor]) -> bool:
-    """Not after a `floor` or a comparison, which would make the value exact again."""
     if isinstance(value, Read):
         return value.tensor in products
     return is_call(value, "add", "sub", "mul") and any(_is_affine_in(part, products) for part in value.operands)

@@ -40,7 +40,4 @@ def _split(statement: Statement, name: str) -> list[Statement]:
     first = replace(
         statement, target=partial, indices=(*statement.indices, part), reduced=((step, index(chunk)), *inner)
     )
-    return [
-        with_value(first, value),
-        replace(statement, value=partial(*first.indices), reduced=((part, parts),)),
-    ]
+    return [with_value(first, value), replace(statement, value=partial(*first.indices), reduced=((part, parts),))]

@@ -43,10 +43,7 @@ def plan(comprehension: Comprehension, constants: Collection[str], cache: int) -
     reindex.choose_layouts(program)
     reindex.split_at_factors(program)
     program.rewrite(split_long_reductions)
-    return Plan(
-        tuple(_call(program, statements, constants) for statements in group(program, cache)),
-        program.originals,
-    )
+    return Plan(tuple(_call(program, statements, constants) for statements in group(program, cache)), program.originals)
 
 
 def _call(program: Program, statements: list[Statement], constants: Collection[str]) -> KernelCall:

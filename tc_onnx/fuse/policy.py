@@ -27,11 +27,7 @@ def is_worthwhile(
     """Whether two groups run better as one. `cache` is the bytes that a core keeps close."""
     if len(merged) > _MOST_STATEMENTS:
         return False
-    axes, of_producer, of_consumer = (
-        shared_axes(merged),
-        len(shared_axes(producer)),
-        len(shared_axes(consumer)),
-    )
+    axes, of_producer, of_consumer = (shared_axes(merged), len(shared_axes(producer)), len(shared_axes(consumer)))
     if len(axes) == of_producer == of_consumer and (axes or _is_small(merged)):
         return True
     # A small map that is broadcast would only take axes away from its reader.

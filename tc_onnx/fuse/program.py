@@ -64,8 +64,7 @@ class Program:
 
         def redirected(statement: Statement) -> Statement:
             value = rewrite_reads(
-                statement.value,
-                lambda read: tensor(*relocate(read.subscripts)) if read.tensor is old else read,
+                statement.value, lambda read: tensor(*relocate(read.subscripts)) if read.tensor is old else read
             )
             return with_value(statement, value)
 

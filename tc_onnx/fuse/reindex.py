@@ -107,8 +107,7 @@ def _take_indices_of(program: Program, statement: Statement, read: Read) -> None
             statement, dict(zip(fresh, read.tensor.shape, strict=True)), substitute(statement.value, inverse)
         )
         program.move(
-            moved,
-            lambda old: [substitute(s, dict(zip(statement.indices, old, strict=True))) for s in read.subscripts],
+            moved, lambda old: [substitute(s, dict(zip(statement.indices, old, strict=True))) for s in read.subscripts]
         )
 
 

@@ -116,10 +116,7 @@ class _Folder:
         if op in ("Shape", "Size") and (sizes := graph.sizes(node.inputs[0])) is not None:
             ends = {attribute.name: attribute.i for attribute in node.proto.attribute}
             return [
-                np.array(
-                    sizes[ends.get("start") : ends.get("end")] if op == "Shape" else math.prod(sizes),
-                    np.int64,
-                )
+                np.array(sizes[ends.get("start") : ends.get("end")] if op == "Shape" else math.prod(sizes), np.int64)
             ]
         if op.startswith(_NEVER_FOLDED) or not all(name in graph.constants for name in node.inputs):
             return None

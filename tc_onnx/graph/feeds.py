@@ -14,17 +14,7 @@ from tc_onnx.graph.model import Array, Node
 from tc_onnx.graph.pinning import format_shape, shape_of
 from tc_onnx.graph.sessions import Feed
 
-_KEEP_VALUES = {
-    "Cast",
-    "Expand",
-    "Flatten",
-    "Identity",
-    "Reshape",
-    "Slice",
-    "Squeeze",
-    "Transpose",
-    "Unsqueeze",
-}
+_KEEP_VALUES = {"Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
 _OPEN_BATCH, _OPEN_EXTENT = 1, 32
 
 

@@ -155,10 +155,7 @@ def _needs(node: onnx.NodeProto) -> Iterator[str]:
     for graph in subgraphs(node):
         own = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
         own.update(name for inner in graph.node for name in inner.output)
-        needed = [
-            *(name for inner in graph.node for name in _needs(inner)),
-            *(value.name for value in graph.output),
-        ]
+        needed = [*(name for inner in graph.node for name in _needs(inner)), *(value.name for value in graph.output)]
         yield from (name for name in needed if name not in own)
 
 

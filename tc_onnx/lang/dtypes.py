@@ -51,10 +51,7 @@ DOUBLE = DType("double", "f", 64)
 INDEX = INT64
 
 _INTEGERS = [DType(f"{name}{bits}", name[0], bits) for name in ("int", "uint") for bits in (8, 16, 32, 64)]
-BY_NAME = {dtype.name: dtype for dtype in (BOOL, *_INTEGERS, FLOAT, DOUBLE)} | {
-    "float32": FLOAT,
-    "float64": DOUBLE,
-}
+BY_NAME = {dtype.name: dtype for dtype in (BOOL, *_INTEGERS, FLOAT, DOUBLE)} | {"float32": FLOAT, "float64": DOUBLE}
 BY_NUMPY = {dtype.numpy: dtype for dtype in BY_NAME.values()}
 
 

@@ -65,10 +65,7 @@ def _spell_with_level(expr: Expr, lets: Mapping[Expr, str]) -> tuple[str, int]:
             inner = ", ".join(_subscript(subscript, lets) for subscript in subscripts)
             return f"{tensor.name}({inner})" if subscripts else tensor.name, _ATOM
         case Call("select", (condition, chosen, otherwise)):
-            return (
-                f"{_spell(condition, lets, 1)} ? {_spell(chosen, lets, 1)} : {_spell(otherwise, lets)}",
-                _CHOICE,
-            )
+            return (f"{_spell(condition, lets, 1)} ? {_spell(chosen, lets, 1)} : {_spell(otherwise, lets)}", _CHOICE)
         case Call(op, (operand,)) if op in _PREFIX_SPELLING:
             return _PREFIX_SPELLING[op] + _spell(operand, lets, _ATOM), _PREFIX
     assert isinstance(expr, Call)

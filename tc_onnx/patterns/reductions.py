@@ -29,10 +29,7 @@ class Rows:
         self.op, self.shape, self.axes = op, shape, sorted({axis % len(shape) for axis in axes})
 
     def fold(
-        self,
-        reduction: Reduction,
-        value: Callable[[Point], Expr],
-        finish: Callable[[Expr], Expr] = lambda x: x,
+        self, reduction: Reduction, value: Callable[[Point], Expr], finish: Callable[[Expr], Expr] = lambda x: x
     ) -> Callable[[Point], Expr]:
         """Folds each row. The result gives, for any point of the tensor, the finished value of its row."""
         kept = replaced(self.shape, self.axes, [index(1)] * len(self.axes))

@@ -79,10 +79,7 @@ def _timing_rows(race: Race, threads: int) -> list[tuple[str, str]]:
         ("Time before", _spread(race.before, scale, unit)),
         ("Time after", _spread(race.after, scale, unit)),
         ("Speed-up", _spread(race.speedup, 1, "x")),
-        (
-            "",
-            f"median (quartiles) of {race.rounds} alternating rounds on {threads} thread{'s' * (threads > 1)}",
-        ),
+        ("", f"median (quartiles) of {race.rounds} alternating rounds on {threads} thread{'s' * (threads > 1)}"),
     ]
 
 

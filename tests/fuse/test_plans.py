@@ -9,6 +9,7 @@ from tc_onnx.fuse.program import divisions
 from tc_onnx.kernels.structure import stages
 from tc_onnx.lang.evaluate import evaluate
 from tc_onnx.lang.parser import parse
+from tc_onnx.lang.printer import format_comprehension
 from tests.support.models import normal
 from tests.support.plans import fused, run_plan
 
@@ -145,3 +146,16 @@ def test_a_gather_through_a_view_is_still_checked():
 
 def test_empty_tensors():
     assert len(kernels("def f(float(0, 4) X) -> (Y) { Y(i, j) = X(i, j) + 1 where i in 0:0 }")) == 1
+
+
+@pytest.mark.parametrize(
+    ("finish", "divides"),
+    [("tanh(D(i, j))", False), ("floor(D(i, j))", True), ("int32(D(i, j))", True), ("D(i, j) < 1", True)],
+)
+def test_a_division_stays_exact_where_its_result_is_rounded(finish, divides):
+    [kernel] = kernels(f"""def f(float(8, 8) X, float(8, 8) W) -> (Y) {{
+        T(i, j) +=! X(i, k) * W(k, j)
+        D(i, j) = T(i, j) / 41
+        Y(i, j) = {finish}
+    }}""")
+    assert ("/ 41.0" in format_comprehension(kernel)) == divides

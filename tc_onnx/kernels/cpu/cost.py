@@ -7,6 +7,7 @@ from tc_onnx.kernels.cpu.families import Family, stride
 from tc_onnx.kernels.cpu.lower import axes_that_reuse
 from tc_onnx.kernels.cpu.space import Nest, Schedules, Tiling
 from tc_onnx.kernels.workload import Schedule
+from tc_onnx.lang.dtypes import FLOAT
 from tc_onnx.lang.ir import Call, Expr, Read, Statement, Var
 from tc_onnx.lang.traverse import walk
 
@@ -15,11 +16,13 @@ _SECONDS_PER_CYCLE = 1 / 3e9
 _LATENCY = 4
 _OPERATION = 0.5
 _SLOW_OPERATIONS = {"div": 3.5, "sqrt": 5, "exp": 8, "log": 12, "erf": 10, "tanh": 9, "max": 1, "min": 1}
+_LOAD_STALL, _SPILL = 1 / 16, 2
 _LOOP_STEP, _LOOP_ENTRY, _LANE_FOLD = 0.4, 12, 10
 _TILE, _TASK, _DISPATCH = 20, 150, 5000
 _BYTES_PER_CYCLE = (128, 16, 6)  # from L2, L3 and memory
 _EXPOSED = 0.2  # the share of a cache transfer that arithmetic does not hide
-_PREFETCH, _CACHE_LINE = 1, 64
+_PREFETCH_PER_BYTE = 1 / 64
+_CONFLICTS = 8  # how much more cache a strided operand seems to fill
 _CODE_SIZE = 1e-5  # for each unrolled operation; it breaks ties in favour of kernels that compile quickly
 _SPARE_THREADS = 0.002  # for each halving of the tasks below 32: a bundle may meet more threads than now
 
@@ -39,61 +42,67 @@ class CostModel:
             if (key := (number, nest.rows, nest.vectors, nest.unroll)) not in self._stage_cycles:
                 self._stage_cycles[key] = self._arithmetic(nest, extents)
             box = extents | {v: min(size, extents[v]) for v, size in zip(nest.stage.axes, tiling.tile, strict=True)}
-            cycles += self._stage_cycles[key] + self._traffic(nest, tiling, extents, box, counts)
+            cycles += self._stage_cycles[key] + self._traffic(nest, extents, box, tiles)
+            cycles += self._operand_traffic(nest, tiling, extents, box, counts)
             code += nest.rows * nest.vectors * nest.unroll
         # The thread with the most tasks, each of the most tiles, finishes last.
         largest_share = math.ceil(tiling.tasks / self.threads) * math.ceil(tiles / tiling.tasks) / tiles
         even_share = math.ceil(tiles / self.threads) / tiles
         cycles *= (min(1.0, largest_share) + even_share) / 2
         cycles += _DISPATCH * (tiling.tasks > 1 and self.threads > 1)
-        return (
-            cycles * _SECONDS_PER_CYCLE * (1 + code * _CODE_SIZE + _SPARE_THREADS * max(0, 5 - math.log2(tiling.tasks)))
-        )
+        preference = code * _CODE_SIZE + _SPARE_THREADS * max(0, 5 - math.log2(tiling.tasks))
+        return cycles * _SECONDS_PER_CYCLE * (1 + preference)
 
     def _arithmetic(self, nest: Nest, extents: dict[Var, int]) -> float:
+        """All of a stage's register tiles, with their operands at hand."""
         root, lane, row = nest.stage.root, nest.roles.lane, nest.roles.row
         steps = math.prod(extents[v] for v, _ in root.reduced if v is not lane) if root.reduction else 0
         finish = sum(self._expression(value, lane, root) + 1 for _, value in nest.stage.stores)
-        each = self._expression(root.value, lane, root) + _OPERATION
         total = 0.0
         for row_blocks, rows in _blocks(extents[row] if row else 1, nest.rows):
             for column_blocks, columns in _blocks(extents[lane] if lane else 1, nest.width):
                 vectors = math.ceil(columns / nest.lanes)
-                cells = rows * vectors
-                if nest.roles.family is Family.CONTRACTION:
-                    spilled = max(0, cells + min(vectors, rows) + 1 - self.target.instructions.registers)
-                    spilled += max(0, cells + vectors + 1 - self.target.instructions.registers) * (rows > 1)
-                    step = max(cells / 2, (rows + vectors) / 2, _LATENCY) + (rows + vectors) / 16 + 2 * spilled
-                else:
-                    step = max(cells * each, _LATENCY) + max(0, 2 * cells - self.target.instructions.registers)
-                block = steps * (step + _LOOP_STEP / nest.unroll)
+                block = steps * (self._step(nest, rows, vectors) + _LOOP_STEP / nest.unroll)
                 if nest.roles.family is not Family.REDUCTION:
+                    cells, lone_lanes = rows * vectors, rows * (columns % nest.lanes)
                     block += cells * finish * (1 + 1 / min(cells, _LATENCY)) + (_LOOP_ENTRY if steps else _LOOP_STEP)
-                    block += rows * (columns % nest.lanes)
+                    block += lone_lanes
                 total += row_blocks * column_blocks * block
             if nest.roles.family is Family.REDUCTION:
                 total += row_blocks * (_LOOP_ENTRY + 2 * _LANE_FOLD + rows * (_LANE_FOLD + nest.vectors + finish))
         return total * math.prod(extents[v] for v in root.indices if v not in (lane, row))
 
-    def _traffic(
-        self, nest: Nest, tiling: Tiling, extents: dict[Var, int], box: dict[Var, int], counts: list[int]
-    ) -> float:
-        """Waiting for memory. `box` has each index's steps within a tile, and `counts` the tiles along each axis."""
-        root, lane, row, contraction = (
-            nest.stage.root,
-            nest.roles.lane,
-            nest.roles.row,
-            nest.roles.contraction,
-        )
-        tiles = math.prod(counts)
+    def _step(self, nest: Nest, rows: int, vectors: int) -> float:
+        """One step of a reduction on one register tile: bound by arithmetic, loads or latency, plus spills."""
+        cells, registers, root = rows * vectors, self.target.instructions.registers, nest.stage.root
+        if nest.roles.family is not Family.CONTRACTION:
+            each = self._expression(root.value, nest.roles.lane, root) + _OPERATION
+            return max(cells * each, _LATENCY) + max(0, 2 * cells - registers)
+        # Beside the accumulators a tile holds one broadcast, and the loaded vectors if several rows use them.
+        spilled = max(0, cells + min(vectors, rows) + 1 - registers)
+        spilled += max(0, cells + vectors + 1 - registers) * (rows > 1)
+        loads = rows + vectors
+        return max(cells * _OPERATION, loads * _OPERATION, _LATENCY) + loads * _LOAD_STALL + _SPILL * spilled
+
+    def _traffic(self, nest: Nest, extents: dict[Var, int], box: dict[Var, int], tiles: int) -> float:
+        """Waiting for a stage's own temporaries and streams. `box` has each index's steps within a tile."""
+        lane, outputs = nest.roles.lane, self.schedules.workload.comprehension.outputs
         written = sum(_bytes(element, box) for element, _ in nest.stage.stores)
-        outputs = self.schedules.workload.comprehension.outputs
         is_reread = any(element.tensor not in outputs for element, _ in nest.stage.stores)
         cycles = self._transfer(2 * written * tiles, 2 * written) if is_reread else 0.0
-        if contraction is None or lane is None:
+        if nest.roles.contraction is None and lane and box[lane] < extents[lane]:
             # Short runs defeat the hardware's prefetcher.
-            runs = math.prod(extents.values()) / max(1, box[lane] if lane else 1)
-            return cycles + (_LOOP_ENTRY * runs if lane and box[lane] < extents[lane] else 0)
+            cycles += _LOOP_ENTRY * math.prod(extents.values()) / box[lane]
+        return cycles
+
+    def _operand_traffic(
+        self, nest: Nest, tiling: Tiling, extents: dict[Var, int], box: dict[Var, int], counts: list[int]
+    ) -> float:
+        """Waiting for a contraction's operands. `counts` has the tiles along each axis."""
+        lane, row, contraction = nest.roles.lane, nest.roles.row, nest.roles.contraction
+        if contraction is None or lane is None:
+            return 0.0
+        tiles = math.prod(counts)
 
         def fetches(operand: Expr) -> int:
             """How often some tile starts on a part of the operand that the last tile did not use."""
@@ -104,26 +113,20 @@ class CostModel:
         panels = math.ceil(box[lane] / nest.width)
         panel = right / max(1, panels)
         row_tiles = math.ceil(box[row] / nest.rows) if row else 1
-        cycles += self._transfer(tiles * right * row_tiles, 2 * panel)
+        cycles = self._transfer(tiles * right * row_tiles, 2 * panel)
         cycles += self._transfer(tiles * left * panels, left + 2 * panel)
         cycles += self._transfer(fetches(contraction.left) * left, _bytes(contraction.left, extents))
-        whole = _bytes(contraction.right, extents)
         if nest.roles.packable:
-            stays = right <= self.target.caches[1] / 2
+            whole, stays = _bytes(contraction.right, extents), right <= self.target.caches[1] / 2
             again = max(0, (fetches(contraction.right) if stays else tiles) * right - whole)
             waiting = whole / _BYTES_PER_CYCLE[2] + again / _BYTES_PER_CYCLE[1]
-            if not nest.prefetch:
-                return cycles + waiting
-            return cycles + waiting * _EXPOSED + _PREFETCH * tiles * right / _CACHE_LINE
+            return cycles + (waiting * _EXPOSED + _PREFETCH_PER_BYTE * tiles * right if nest.prefetch else waiting)
         if nest.stages_right:
-            copies = max(fetches(contraction.right), tiling.tasks) * right / (4 * nest.lanes)
-            return (
-                cycles
-                + copies * (self._expression(contraction.right, lane, root) + 1)
-                + self._transfer(tiles * right, right)
-            )
+            vectors = max(fetches(contraction.right), tiling.tasks) * right / (FLOAT.itemsize * nest.lanes)
+            copying = vectors * (self._expression(contraction.right, lane, nest.stage.root) + 1)
+            return cycles + copying + self._transfer(tiles * right, right)
         # Rows of an operand that is read in place fall into few cache sets.
-        return cycles + self._transfer(tiles * right * row_tiles, 8 * panel)
+        return cycles + self._transfer(tiles * right * row_tiles, _CONFLICTS * panel)
 
     def _transfer(self, total: float, working_set: float) -> float:
         """The exposed cycles of reading `total` bytes from the cache that holds the working set."""

@@ -59,24 +59,14 @@ class _Lowering:
         tensors = tuple(buffer for buffer in buffers if buffer.scope != "scratch")
         scratch = tuple(buffer for buffer in buffers if buffer.scope == "scratch")
         return Program(
-            self.workload.name,
-            tensors,
-            comprehension.size_variables,
-            scratch,
-            task,
-            tiling.tasks,
-            builder.steps,
+            self.workload.name, tensors, comprehension.size_variables, scratch, task, tiling.tasks, builder.steps
         )
 
     def _tile(self, tile: Expr, first: Expr) -> None:
         order, builder = self.tiling.order, self.builder
         positions = dict(zip(order, unravel(tile, [self.tile_counts[axis] for axis in order]), strict=True))
         spans = [
-            Span(
-                extent,
-                builder.let_index("block", positions[axis], self.tile_counts[axis]) * size,
-                index(size),
-            )
+            Span(extent, builder.let_index("block", positions[axis], self.tile_counts[axis]) * size, index(size))
             for axis, (extent, size) in enumerate(zip(self.extents, self.tiling.tile, strict=True))
         ]
         for nest in self.tiling.nests:

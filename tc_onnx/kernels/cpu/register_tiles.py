@@ -189,12 +189,7 @@ class StageLoops:
             row_tile = (point[row] - self.spans[row].start) // self.nest.rows
             row_tiles = max(1, math.ceil(height / self.nest.rows))
         next_panel = {lane: point[lane] - self.lane + self.nest.width}
-        fetch(
-            contraction.right,
-            next_panel,
-            row_tile * product(extents) + done,
-            math.ceil(self.nest.width / row_tiles),
-        )
+        fetch(contraction.right, next_panel, row_tile * product(extents) + done, math.ceil(self.nest.width / row_tiles))
         if row and self.nest.prefetch > 1:
             fetch(contraction.left, {row: point[row] + self.nest.rows}, done, self.nest.rows)
 

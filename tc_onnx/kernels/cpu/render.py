@@ -6,19 +6,7 @@ from importlib.resources import files
 
 from tc_onnx.kernels.builder import Builder
 from tc_onnx.kernels.cpu.spelling import Speller, c_type
-from tc_onnx.kernels.loops import (
-    Assign,
-    Buffer,
-    Comment,
-    Declare,
-    Fail,
-    For,
-    If,
-    Prefetch,
-    Program,
-    Step,
-    Store,
-)
+from tc_onnx.kernels.loops import Assign, Buffer, Comment, Declare, Fail, For, If, Prefetch, Program, Step, Store
 from tc_onnx.lang.algebra import ceil_div
 from tc_onnx.lang.ir import Const, Var, index
 

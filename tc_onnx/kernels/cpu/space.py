@@ -104,16 +104,7 @@ class Schedules:
             for knob, default in (("rows", 1), ("vectors", 1), ("unroll", 1), ("stage", 1), ("prefetch", 0))
         )
         can_stage = roles.contraction is not None and not roles.packable
-        return Nest(
-            stage,
-            roles,
-            self.target.lanes,
-            rows,
-            vectors,
-            unroll,
-            can_stage and stages_right == 1,
-            prefetch,
-        )
+        return Nest(stage, roles, self.target.lanes, rows, vectors, unroll, can_stage and stages_right == 1, prefetch)
 
     def _space(self) -> Space:
         space: Space = {"tasks": tuple(n for n in _COUNTS if self._fewest_tasks <= n <= _MOST_TASKS)}

@@ -52,16 +52,10 @@ class Speller:
                 return f"tc_load(&{element})" if expr.dtype.lanes > 1 else element, _ATOM
             case Call(op, (left, right)) if op in _INFIX:
                 symbol, level = _INFIX[op]
-                # Two plain numbers would meet as `int`.
-                widen = (
-                    f"({c_type(left.dtype)})"
-                    if isinstance(left, Const) and (isinstance(right, Const) or op.startswith("shift"))
-                    else ""
-                )
-                return (
-                    f"{widen}{self(left, level or _UNARY)} {symbol} {self(right, level + 1 if level else _UNARY)}",
-                    level,
-                )
+                first, second = self(left, level or _UNARY), self(right, level + 1 if level else _UNARY)
+                if isinstance(left, Const) and (isinstance(right, Const) or op.startswith("shift")):
+                    first = f"({c_type(left.dtype)}){first}"  # or else C would work in `int`
+                return f"{first} {symbol} {second}", level
             case Call(op, (operand,)) if op in _PREFIX:
                 return _PREFIX[op] + self(operand, _ATOM), _UNARY
         assert isinstance(expr, Call)
