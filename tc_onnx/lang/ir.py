@@ -6,6 +6,7 @@ Every tensor is written once and every index runs from 0. The parser brings sour
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property, reduce
@@ -24,13 +25,16 @@ class _Interning(type):
     """Makes equal nodes one object, so that comparing, hashing and sharing them cost nothing."""
 
     _nodes: ClassVar[WeakValueDictionary[tuple[Any, ...], Any]] = WeakValueDictionary()
+    _lock = threading.Lock()
 
     def __call__(cls: type[T], *values: Any) -> T:
         # Floats go by their spelling, which tells 0.0 from -0.0 and finds NaN again.
         key = (cls, *(repr(value) if isinstance(value, float) else value for value in values))
         node: T | None = _Interning._nodes.get(key)
         if node is None:
-            node = _Interning._nodes.setdefault(key, type.__call__(cls, *values))
+            created = type.__call__(cls, *values)
+            with _Interning._lock:
+                node = _Interning._nodes.setdefault(key, created)
         return node
 
 
