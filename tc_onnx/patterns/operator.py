@@ -69,9 +69,6 @@ class Operator:
     def has_input(self, position: int) -> bool:
         return position < len(self.node.proto.input) and bool(self.node.proto.input[position])
 
-    def has_output(self, position: int) -> bool:
-        return position < len(self.node.proto.output) and bool(self.node.proto.output[position])
-
     def input(self, position: int = 0) -> Tensor:
         return self.tensors[self.node.proto.input[position]]
 
