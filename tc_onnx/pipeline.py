@@ -43,6 +43,7 @@ def optimize(options: Options, progress: Progress) -> tuple[Manifest, Race | Non
 
         progress("Reading the model", None)
         graph, reference = _examine(model, input_types, options.inputs)
+        graph = held_against_a_run(graph, reference.feeds[0])
         _warn_of_open_inputs(graph)
         tuner = Tuner(setting, workers, Cache(options.cache_dir), options.budget, progress)
         selection = Selection(Compiler(graph, tuner), reference, cleanup.enter_context(staging(options.output)))
@@ -76,9 +77,7 @@ def _examine(model: Model, input_types: Mapping[str, onnx.TypeProto], inputs: Pa
     with explained(InputError, f"ONNX Runtime cannot load '{model.path}'"):
         session = open_session(model.path, session_options(optimised=False))
     graph = analyse(model, input_types)
-    reference = Reference(session, [load_feed(graph, inputs)] if inputs else generated_feeds(graph))
-    del session
-    return held_against_a_run(graph, reference.feeds[0]), reference
+    return graph, Reference(session, [load_feed(graph, inputs)] if inputs else generated_feeds(graph))
 
 
 def _warn_of_open_inputs(graph: Graph) -> None:

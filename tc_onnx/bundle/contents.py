@@ -61,7 +61,7 @@ class Contents:
     def operands(self, op: CustomOp) -> list[Operand]:
         """All that the op's original nodes take at run time, and the constants that its kernels read."""
         fed = [Operand(value) for value in op.region.inputs if value not in self.graph.constants]
-        written = {name for call in op.plan.calls for name in call.outputs}
+        written = op.plan.written
         read = [
             source
             for call in op.plan.calls

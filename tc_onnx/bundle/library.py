@@ -61,10 +61,8 @@ def _domain(digest: str) -> str:
 def _region(contents: Contents, op: CustomOp) -> Iterator[str]:
     graph, operands = contents.graph, contents.operands(op)
     ports = {operand: n for n, operand in enumerate([*operands, *map(Operand, op.region.outputs)])}
-    written = {name for call in op.plan.calls for name in call.outputs}
-    offsets, workspace = plan_workspace(
-        op.plan.calls, {n for n in written if contents.values.get(n) in op.region.outputs}
-    )
+    escaping = {name for name in op.plan.written if contents.values.get(name) in op.region.outputs}
+    offsets, workspace = plan_workspace(op.plan.calls, escaping)
 
     def port_type(value: str) -> str:
         if value in graph.constants:

@@ -30,6 +30,10 @@ class Plan:
     calls: tuple[KernelCall, ...]
     originals: dict[str, Statement]  # for each tensor that moved, a view that gives it as it was defined
 
+    @property
+    def written(self) -> set[str]:
+        return {name for call in self.calls for name in call.outputs}
+
 
 def plan(comprehension: Comprehension, constants: Collection[str], cache: int) -> Plan:
     """Fuses statements into kernels, for cores that keep `cache` bytes close. Inputs and outputs keep their layout."""

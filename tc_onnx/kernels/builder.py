@@ -8,9 +8,8 @@ from tc_onnx.kernels.loops import Assign, Counter, Declare, Fail, Fault, For, If
 from tc_onnx.lang.algebra import Range, Simplifier, is_call
 from tc_onnx.lang.dtypes import BOOL, INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Var, call, cast, index
+from tc_onnx.lang.operators import DIVISIONS
 from tc_onnx.lang.traverse import walk
-
-DIVISIONS = ("div", "mod", "trunc_div", "trunc_mod")
 
 
 class Builder:

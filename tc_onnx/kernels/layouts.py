@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tc_onnx.kernels.builder import DIVISIONS
 from tc_onnx.kernels.loops import Buffer, Load
 from tc_onnx.lang.algebra import Simplifier, is_call, ravel
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Tensor, call
+from tc_onnx.lang.operators import DIVISIONS
 from tc_onnx.lang.traverse import walk
 
 T = TypeVar("T")

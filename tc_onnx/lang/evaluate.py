@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tc_onnx.errors import InputError, RunError
 from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, Var, identity, number
+from tc_onnx.lang.operators import DIVISIONS
 from tc_onnx.lang.printer import format_expression
 from tc_onnx.lang.transform import bind_sizes
 
@@ -125,7 +126,7 @@ class _Grid:
         args = [_widened(self.value(arg)) for arg in expr.args]
         if expr.op == "checked":
             self._require((args[0] >= 0) & (args[0] < args[1]), "an index is out of range in", expr)
-        if expr.op in ("div", "mod", "trunc_div", "trunc_mod") and not expr.dtype.is_float:
+        if expr.op in DIVISIONS and not expr.dtype.is_float:
             self._require(args[1] != 0, "an integer is divided by zero in", expr)
         return (_FUNCTIONS.get(expr.op) or getattr(np, _NUMPY_NAMES.get(expr.op, expr.op)))(*args)
 

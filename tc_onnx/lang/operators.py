@@ -48,6 +48,8 @@ INFIX_LEVELS = (
 INFIX = {symbol: name for level in INFIX_LEVELS for symbol, name in level.items()}
 PREFIX = {"-": "neg", "!": "not"}
 BUILTINS = OPERATORS.keys() - INFIX.values() - set(PREFIX.values())
+COMPARISONS = frozenset(name for name, (kind, _) in OPERATORS.items() if kind is Kind.COMPARISON)
+DIVISIONS = ("div", "mod", "trunc_div", "trunc_mod")
 REDUCTION_SYMBOLS = {"add": "+=", "mul": "*=", "min": "min=", "max": "max="}
 
 

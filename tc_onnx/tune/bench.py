@@ -13,9 +13,10 @@ import numpy as np
 from tc_onnx.accuracy import TOLERANCE, relative_error
 from tc_onnx.errors import RunError
 from tc_onnx.kernels.cpu.kernel import Kernel, generate
-from tc_onnx.kernels.cpu.runner import Array, Runner, arguments
+from tc_onnx.kernels.cpu.runner import Runner, arguments
 from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.kernels.workload import Schedule, Workload
+from tc_onnx.lang.evaluate import Array
 from tc_onnx.tune.samples import Sample, sample
 
 _SAMPLE_SECONDS = 0.003
@@ -44,7 +45,7 @@ class Bench:
     def build(self, workload: Workload, schedule: Schedule) -> Kernel:
         toolchain, folder = self.setting.toolchain, self.setting.folder
         kernel = generate(workload, toolchain.host, schedule)
-        toolchain.link([kernel.compile(toolchain, folder)], folder)
+        kernel.link(toolchain, folder)
         return kernel
 
     def warm_up(self) -> Runner:
@@ -82,21 +83,14 @@ class Bench:
     def _timer(self, kernel: Kernel, weight_bytes: int) -> Callable[[int], float]:
         function = self._runner.load(kernel)
         inputs, outputs, sizes = arguments(kernel, self._sample(kernel.workload)[0])
-        is_packed = [tensor in kernel.packed for tensor in kernel.workload.comprehension.inputs] + [False] * len(
-            outputs
-        )
+        tensors = kernel.workload.comprehension.inputs
+        weights = {position: inputs[position] for position, tensor in enumerate(tensors) if tensor in kernel.packed}
         arrays = [*inputs, *outputs]
-        self._reserve(max(weight_bytes, sum(a.nbytes for a, packed in zip(arrays, is_packed, strict=True) if packed)))
+        self._reserve(max(weight_bytes, sum(array.nbytes for array in weights.values())))
 
         def timer(calls: int) -> float:
-            fixed = [array.ctypes.data for array in arrays]
-            table = [
-                [
-                    self._cold(array) if packed else place
-                    for array, packed, place in zip(arrays, is_packed, fixed, strict=True)
-                ]
-                for _ in range(calls)
-            ]
+            places = list(enumerate(array.ctypes.data for array in arrays))
+            table = [[self._cold(weights[n]) if n in weights else at for n, at in places] for _ in range(calls)]
             return self._runner.time(function, table, sizes) / calls
 
         return timer

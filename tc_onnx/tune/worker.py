@@ -10,9 +10,11 @@ from tc_onnx.tune.bench import Bench
 
 def serve(connection: Connection) -> None:
     with suppress(EOFError, ConnectionError):
-        bench = Bench(connection.recv())
-        with suppress(Error):  # the first check meets the same error, and reports it
-            bench.warm_up()
+        setting, runs_kernels = connection.recv()
+        bench = Bench(setting)
+        if runs_kernels:
+            with suppress(Error):  # the first check meets the same error, and reports it
+                bench.warm_up()
         while True:
             method, arguments = connection.recv()
             try:

@@ -25,8 +25,8 @@ class Failure:
 class Worker:
     """One process with a `Bench`. After a crash or a hang it is replaced."""
 
-    def __init__(self, setting: Setting) -> None:
-        self.setting = setting
+    def __init__(self, setting: Setting, *, runs_kernels: bool) -> None:
+        self.setting, self.runs_kernels = setting, runs_kernels
         self._closed = False
         self._start()
 
@@ -62,7 +62,7 @@ class Worker:
                 env=environment,
                 process_group=0,  # so that its compilers end with it
             )
-        self._connection.send(self.setting)
+        self._connection.send((self.setting, self.runs_kernels))
 
     def _stop(self) -> None:
         if self._process.poll() is None:
@@ -75,7 +75,7 @@ class Workers:
     """All workers build at once. Only `timer` runs candidates, and only while the others rest."""
 
     def __init__(self, setting: Setting, count: int) -> None:
-        self._workers = [Worker(setting) for _ in range(count)]
+        self._workers = [Worker(setting, runs_kernels=number == 0) for number in range(count)]
         self.timer = self._workers[0]
         self._idle: SimpleQueue[Worker] = SimpleQueue()
         for worker in reversed(self._workers):

@@ -25,6 +25,10 @@ class Kernel:
     def compile(self, toolchain: Toolchain, folder: Path) -> Path:
         return toolchain.compile(self.source, folder, self.target.instructions.flags)
 
+    def link(self, toolchain: Toolchain, folder: Path) -> Path:
+        """A shared library with this kernel alone."""
+        return toolchain.link([self.compile(toolchain, folder)], folder)
+
 
 def generate(workload: Workload, target: Target, schedule: Schedule) -> Kernel:
     tiling = Schedules(workload, target).tiling(schedule)

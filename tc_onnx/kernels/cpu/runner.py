@@ -8,17 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tc_onnx.errors import RunError
 from tc_onnx.kernels.cpu.kernel import Kernel
 from tc_onnx.kernels.cpu.render import c_file
 from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.kernels.loops import Fault
-from tc_onnx.lang.evaluate import sizes_of
+from tc_onnx.lang.evaluate import Array, sizes_of
 from tc_onnx.lang.transform import bind_sizes
-
-Array = NDArray[Any]
 
 _ALIGNMENT = 64  # as ONNX Runtime aligns its tensors
 
@@ -62,8 +59,7 @@ class Runner:
         weakref.finalize(self, library.tc_pool_destroy, self._pool)
 
     def load(self, kernel: Kernel) -> Any:
-        library = self.toolchain.link([kernel.compile(self.toolchain, self.folder)], self.folder)
-        return ctypes.CDLL(str(library))[kernel.workload.name]
+        return ctypes.CDLL(str(kernel.link(self.toolchain, self.folder)))[kernel.workload.name]
 
     def run(self, kernel: Kernel, inputs: Sequence[Array]) -> list[Array]:
         prepared, outputs, sizes = arguments(kernel, inputs)

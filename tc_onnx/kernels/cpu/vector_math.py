@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from tc_onnx.lang.dtypes import FLOAT, INT32, DType
 from tc_onnx.lang.ir import Call, Const, Expr, const
+from tc_onnx.lang.operators import COMPARISONS
 
 _SIGN = -(1 << 31)
 _MANTISSA_BITS = 23
@@ -34,8 +35,7 @@ def op(name: str, *operands: Expr | float) -> Expr:
     """A lane-wise operation. Numbers take the type of the vectors beside them."""
     dtype = next(x.dtype for x in reversed(operands) if isinstance(x, Expr))
     args = tuple(x if isinstance(x, Expr) else splat(const(x, dtype.with_lanes(1)), dtype.lanes) for x in operands)
-    is_comparison = name in ("lt", "le", "gt", "ge", "eq", "ne")
-    return Call(name, args, INT32.with_lanes(dtype.lanes) if is_comparison else dtype)
+    return Call(name, args, INT32.with_lanes(dtype.lanes) if name in COMPARISONS else dtype)
 
 
 def exp(x: Expr) -> Expr:

@@ -5,9 +5,10 @@ from tc_onnx.kernels.cpu.vector_math import EXPANSIONS, op, splat
 from tc_onnx.kernels.loops import Load
 from tc_onnx.lang.dtypes import BOOL, FLOAT, INDEX, INT32
 from tc_onnx.lang.ir import Call, Expr, Var, const, index
+from tc_onnx.lang.operators import COMPARISONS
 from tc_onnx.lang.traverse import substitute
 
-_LANE_WISE = {"add", "sub", "mul", "div", "neg", "sqrt", "fma", "lt", "le", "gt", "ge", "eq", "ne"}
+_LANE_WISE = {"add", "sub", "mul", "div", "neg", "sqrt", "fma", *COMPARISONS}
 _MASK_OPS = {"and": "bit_and", "or": "bit_or", "not": "bit_not"}
 
 
