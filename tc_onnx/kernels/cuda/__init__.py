@@ -1,0 +1,1 @@
+"""What belongs to NVIDIA GPUs: schedules, lowering, CUDA C++, and compiling and launching it."""
