@@ -3,9 +3,21 @@
 import math
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 TOLERANCE = 1e-4
+_ROUNDINGS = 8  # two results that round at different places each stray by a few roundings
+
+
+def tolerance(significant_bits: int) -> float:
+    """The largest `relative_error` allowed where the coarsest rounding keeps that many bits."""
+    return max(TOLERANCE, _ROUNDINGS * 0.5**significant_bits)
+
+
+def holds_floats(dtype: np.dtype[Any]) -> bool:
+    """Whether a NumPy type is a float, which its `kind` does not say of bfloat16."""
+    return dtype.kind == "f" or dtype == ml_dtypes.bfloat16
 
 
 def relative_error(actual: Any, expected: Any) -> float:
@@ -22,8 +34,10 @@ def relative_error(actual: Any, expected: Any) -> float:
     actual, expected = np.asarray(actual), np.asarray(expected)
     if actual.shape != expected.shape:
         return math.inf
-    if expected.dtype.kind != "f":
+    if not holds_floats(expected.dtype):
         return 0.0 if np.array_equal(actual, expected) else math.inf
+    if expected.itemsize < 4:
+        actual, expected = actual.astype(np.float32), expected.astype(np.float32)
     finite = np.isfinite(expected)
     if not finite.all():
         if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):

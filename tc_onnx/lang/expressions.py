@@ -62,7 +62,7 @@ class Scope:
                     raise InputError(f"a condition must be bool, not {condition.dtype}; compare with '!= 0'")
                 return select(condition, chosen, otherwise)
             case "cast":
-                dtype, literal = element_type(parts[0]), _literal(parts[1])
+                dtype, literal = BY_NAME[parts[0]], _literal(parts[1])
                 if literal is not None and (dtype.is_float or math.isfinite(literal)):
                     return _typed(literal, dtype)  # straight from the digits, so `double(0.1)` loses nothing
                 return cast(self.expression(parts[1]), dtype)
@@ -96,12 +96,6 @@ class Scope:
         if int(dimension) >= len(shape):
             raise InputError(f"'{name}' has {len(shape)} dimensions, counted from 0")
         return shape[int(dimension)]
-
-
-def element_type(name: str) -> DType:
-    if name not in BY_NAME:
-        raise InputError(f"the type '{name}' is not supported; use float")
-    return BY_NAME[name]
 
 
 def formula(source: str, real: DType, **values: Expr) -> Expr:

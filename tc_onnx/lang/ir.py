@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from tc_onnx.lang.dtypes import BOOL, INDEX, DType, promote
+from tc_onnx.lang.dtypes import BOOL, FLOAT, INDEX, DType, promote
 from tc_onnx.lang.operators import signature
 
 T = TypeVar("T")
@@ -68,6 +68,10 @@ class Expr(Node):
     @cached_property
     def depends_on_data(self) -> bool:
         return any(operand.depends_on_data for operand in self.operands)
+
+    @cached_property
+    def dtypes(self) -> frozenset[DType]:
+        return frozenset([self.dtype]).union(*(operand.dtypes for operand in self.operands))
 
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
@@ -180,6 +184,12 @@ class Comprehension:
         extents = (extent for tensor in self.inputs for extent in tensor.shape)
         return tuple(dict.fromkeys(extent for extent in extents if isinstance(extent, Var)))
 
+    @property
+    def significant_bits(self) -> int:
+        """The precision of the coarsest float type in its statements, and at most that of `float`."""
+        dtypes = {FLOAT}.union(*(statement.value.dtypes for statement in self.statements))
+        return min(dtype.significant_bits for dtype in dtypes if dtype.is_float)
+
 
 def const(value: float, dtype: DType) -> Const:
     """`value` converted as C would convert it: floats round, integers wrap."""
@@ -187,17 +197,26 @@ def const(value: float, dtype: DType) -> Const:
         return Const(bool(value), dtype)
     if dtype.is_float:
         with np.errstate(over="ignore"):
-            return Const(float(dtype.numpy.type(value)), dtype)
+            return Const(float(dtype.widened.numpy.type(value).astype(dtype.numpy)), dtype)
     lowest = int(dtype.limits[0])
     return Const((int(value) - lowest) % (1 << dtype.bits) + lowest, dtype)
 
 
 def cast(value: Expr, dtype: DType) -> Expr:
+    """Converts a value. A narrow type converts only to and from `float`, so any other takes two steps."""
     if value.dtype == dtype:
         return value
+    if value.dtype.is_narrow and dtype != value.dtype.widened:
+        return cast(widen(value), dtype)
+    if dtype.is_narrow:
+        value = cast(value, dtype.widened)
     if isinstance(value, Const) and (dtype.is_float or math.isfinite(value.value)):
         return const(value.value, dtype)
     return Call("cast", (value,), dtype)
+
+
+def widen(value: Expr) -> Expr:
+    return cast(value, value.dtype.widened)
 
 
 def index(value: Expr | int) -> Expr:

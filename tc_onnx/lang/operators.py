@@ -8,7 +8,7 @@ from tc_onnx.lang.dtypes import BOOL, FLOAT, INDEX, INT32, DType, promote
 
 class Kind(Enum):
     ARITHMETIC = auto()  # any number; a bool counts as int32
-    ORDER = auto()  # any type, unchanged
+    ORDER = auto()  # any type; a bool stays a bool
     REAL = auto()  # at least float
     BITS = auto()  # integers
     SUBSCRIPT = auto()  # integers, as int64
@@ -62,6 +62,7 @@ def signature(name: str, arity: int, common: DType) -> tuple[DType, DType]:
         raise InputError(f"a logical operator needs bool operands, not {common}; compare with '!= 0'")
     if kind in (Kind.BITS, Kind.SUBSCRIPT) and common.is_float:
         raise InputError(f"'{name}' needs integers, not {common}" + "; use fmod" * name.endswith("mod"))
+    common = common.widened
     if kind is Kind.REAL:
         common = promote(common, FLOAT)
     elif kind is Kind.SUBSCRIPT:

@@ -7,8 +7,8 @@ from lark import Token
 
 from tc_onnx.errors import InputError
 from tc_onnx.lang.algebra import Range, Simplifier
-from tc_onnx.lang.dtypes import BOOL, INDEX, INT32, DType, promote
-from tc_onnx.lang.expressions import Scope, element_type
+from tc_onnx.lang.dtypes import BOOL, BY_NAME, INDEX, INT32, DType, promote
+from tc_onnx.lang.expressions import Scope
 from tc_onnx.lang.ir import (
     Comprehension,
     Const,
@@ -22,6 +22,7 @@ from tc_onnx.lang.ir import (
     const,
     index,
     select,
+    widen,
 )
 from tc_onnx.lang.ranges import infer_ranges
 from tc_onnx.lang.syntax import Syntax, blame, read_syntax
@@ -79,7 +80,7 @@ class _Definition:
             raise InputError(f"the input '{name}' needs a type, as in 'float(N) {name}'")
         shape = tuple(map(self._dimension, dimensions.children)) if dimensions else ()
         self._claim(name)
-        self.inputs[str(name)] = Tensor(str(name), element_type(type_name), shape)
+        self.inputs[str(name)] = Tensor(str(name), BY_NAME[type_name], shape)
 
     def _dimension(self, token: Token) -> Expr:
         if token.isdigit():
@@ -91,7 +92,7 @@ class _Definition:
     def _output(self, type_name: Token | None, dimensions: Any, name: Token) -> None:
         self._claim(name)
         rank = len(dimensions.children) if dimensions else 0
-        self.declared[str(name)] = (element_type(type_name), rank) if type_name else None
+        self.declared[str(name)] = (BY_NAME[type_name], rank) if type_name else None
 
     def _claim(self, name: str) -> None:
         if name in self.inputs or name in self.declared or name in self.sizes:
@@ -173,11 +174,14 @@ class _Definition:
         """The value in the type of the tensor that takes it."""
         if value.dtype == BOOL and reduction in ("add", "mul"):
             value = cast(value, INT32)
+        value = widen(value) if reduction else value
         earlier = self.written.get(name)
         stated = (earlier.dtype, len(earlier.shape)) if earlier else self.declared.get(name)
         dtype, expected_rank = stated or (value.dtype, rank)
         if rank != expected_rank:
             raise InputError(f"'{name}' has {expected_rank} dimensions, not {rank}")
+        if reduction and dtype.is_narrow:
+            raise InputError(f"'{name}' holds {dtype}, but a reduction folds in float; reduce into a temporary first")
         if promote(value.dtype, dtype) != dtype:
             raise InputError(f"'{name}' holds {dtype}, so a {value.dtype} needs converting with {dtype}(...)")
         return cast(value, dtype)

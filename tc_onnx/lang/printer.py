@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from tc_onnx.lang.dtypes import DOUBLE, FLOAT, INDEX, INT32
+from tc_onnx.lang.dtypes import FLOAT, INDEX, INT32
 from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, Tensor, Var
 from tc_onnx.lang.operators import INFIX_LEVELS, PREFIX, REDUCTION_SYMBOLS
 from tc_onnx.lang.traverse import fresh_names, walk
@@ -87,5 +87,5 @@ def _subscript(expr: Expr, lets: Mapping[Expr, str], at_least: int = _CHOICE) ->
 def _literal(literal: Const) -> str:
     if literal.dtype == FLOAT:
         return str(np.float32(literal.value))
-    digits = repr(literal.value if literal.dtype == DOUBLE else int(literal.value))
+    digits = repr(literal.value if literal.dtype.is_float else int(literal.value))
     return digits if literal.dtype == INT32 else f"{literal.dtype}({digits})"
