@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tc_onnx.accuracy import TOLERANCE, relative_error
+from tc_onnx.accuracy import relative_error, tolerance
 from tc_onnx.bundle.contents import Contents
 from tc_onnx.bundle.draft import Draft
 from tc_onnx.bundle.manifest import MODEL
@@ -52,15 +52,16 @@ class Reference:
 
     def verify(self, draft: Draft) -> float:
         """The draft's largest error. It must also be right without its library."""
+        allowed = tolerance(draft.contents.graph.significant_bits)
         with explained(InternalError, "the bundle does not run, and was not written"):
             errors = self.errors(draft.open())
-            if (worst := max(errors)) > TOLERANCE:
+            if (worst := max(errors)) > allowed:
                 mismatch = f"the bundle differs from the original {_amount(worst)}, so nothing was written"
-                if culprit := _first_differing_kernel(draft, self.feeds[errors.index(worst)]):
+                if culprit := _first_differing_kernel(draft, self.feeds[errors.index(worst)], allowed):
                     raise InternalError(f"{mismatch}. The first kernel that differs is {culprit}")
                 raise RunError(f"{mismatch}. No kernel differs: the model is random, or it magnifies rounding errors")
             fallback = max(self.errors(open_session(draft.folder / MODEL, session_options(optimised=False))))
-            if fallback > TOLERANCE:
+            if fallback > allowed:
                 raise InternalError(f"without its library the bundle differs {_amount(fallback)}; nothing was written")
         return worst
 
@@ -77,7 +78,7 @@ def _amount(error: float) -> str:
     return f"by {error:.1e} of the largest value"
 
 
-def _first_differing_kernel(draft: Draft, feed: Feed) -> str | None:
+def _first_differing_kernel(draft: Draft, feed: Feed, allowed: float) -> str | None:
     """Runs the kernels one by one, and compares each value that the original model also has."""
     contents, setting = draft.contents, draft.setting
     expected = _intermediates(contents, feed)
@@ -93,7 +94,7 @@ def _first_differing_kernel(draft: Draft, feed: Feed) -> str | None:
             for name in filter(contents.values.__contains__, call.outputs):
                 wanted = expected[contents.values[name]]
                 error = relative_error(_as_defined(op.plan, name, arrays[name]).reshape(wanted.shape), wanted)
-                if error > TOLERANCE:
+                if error > allowed:
                     return f"{_describe(contents, call)}, whose '{contents.values[name]}' is off {_amount(error)}"
     return None
 
@@ -107,7 +108,8 @@ def _as_defined(plan: Plan, name: str, array: Array) -> Array:
     if (view := plan.originals.get(name)) is None:
         return array
     stored = reads(view.value)[-1].tensor
-    return evaluate(Comprehension("view", (stored,), (view.target,), (view,)), [array.reshape(stored.sizes)])[0]
+    widened = array.reshape(stored.sizes).astype(stored.dtype.numpy, copy=False)  # a float may be stored narrow
+    return evaluate(Comprehension("view", (stored,), (view.target,), (view,)), [widened])[0]
 
 
 def _intermediates(contents: Contents, feed: Feed) -> dict[str, Array]:

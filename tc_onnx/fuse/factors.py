@@ -10,7 +10,8 @@ from itertools import permutations
 
 from tc_onnx.kernels.structure import as_contraction
 from tc_onnx.lang.algebra import is_call
-from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, Tensor, Var, call
+from tc_onnx.lang.dtypes import DType
+from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, Tensor, Var, call, cast
 from tc_onnx.lang.transform import value_at
 from tc_onnx.lang.traverse import fresh_names, reads, rewrite, substitute, walk
 
@@ -22,6 +23,7 @@ def hoist_factors(comprehension: Comprehension) -> Comprehension:
     """`P(i, k) = E(i, k) / Z(i)` and `Y(i, j) +=! P(i, k) * V(k, j)` become a sum over `E`, divided by `Z(i)`.
 
     It applies only where `E` is at most 1, since otherwise the factor may be what keeps the sum from overflowing.
+    Where the product rounded `P` to a narrow type, it rounds `E` instead.
     """
     statements = comprehension.statements
     uses = Counter([*comprehension.outputs, *(read.tensor for s in statements for read in reads(s.value))])
@@ -31,6 +33,7 @@ def hoist_factors(comprehension: Comprehension) -> Comprehension:
     def hoisted(statement: Statement) -> list[Statement]:
         contraction = as_contraction(statement)
         for operand, other in permutations(statement.value.operands) if contraction else ():
+            operand, stored = _before_rounding(operand)
             source = sources.get(operand.tensor) if isinstance(operand, Read) and uses[operand.tensor] == 1 else None
             match _definition(operand, sources):
                 case Call("mul" | "div" as op, (read, factor)) if source and _is_at_most_one(read, sources):
@@ -39,12 +42,20 @@ def hoist_factors(comprehension: Comprehension) -> Comprehension:
                         finished = call(op, total(*statement.indices), factor)
                         origins = statement.origins | source.origins
                         return [
-                            replace(statement, target=total, value=read * other),
+                            replace(statement, target=total, value=cast(read, stored) * other),
                             Statement(statement.target, statement.indices, finished, origins=origins),
                         ]
         return [statement]
 
     return replace(comprehension, statements=tuple(new for old in statements for new in hoisted(old)))
+
+
+def _before_rounding(operand: Expr) -> tuple[Expr, DType]:
+    """`x` and `half` from `float(half(x))`. Any other operand comes with its own type."""
+    match operand:
+        case Call("cast", (Call("cast", (wide,)) as rounded,)) if rounded.dtype.is_narrow:
+            return wide, rounded.dtype
+    return operand, operand.dtype
 
 
 def _definition(value: Expr, sources: Mapping[Tensor, Statement]) -> Expr | None:

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from tc_onnx.fuse.policy import points
+from tc_onnx.fuse.policy import points, size
 from tc_onnx.fuse.program import Program
 from tc_onnx.kernels.structure import as_contraction
 from tc_onnx.lang.ir import Const, Read, Statement
 from tc_onnx.lang.transform import value_at, with_value
-from tc_onnx.lang.traverse import rewrite_reads, walk
+from tc_onnx.lang.traverse import reads, rewrite_reads, walk
 
 _MOST_NODES = 120  # in one statement, which bounds its code size and its depth
 
@@ -38,12 +38,27 @@ def _inline(program: Program, name: str) -> None:
 
 def _is_worth_inlining(program: Program, statement: Statement) -> bool:
     uses = program.uses(statement.target.name)
-    size = len(walk(statement.value))
-    if statement.reduction or any(size + len(walk(reader.value)) > _MOST_NODES for reader, _ in uses):
+    nodes = len(walk(statement.value))
+    if statement.reduction or any(nodes + len(walk(reader.value)) > _MOST_NODES for reader, _ in uses):
         return False
     if isinstance(statement.value, Read) and not any(s.depends_on_data for s in statement.value.subscripts):
         return True
     if len(uses) != 1 or statement.target.name in program.outputs:
         return False
     reader = uses[0][0]
-    return points(reader) <= points(statement) and as_contraction(reader) is None
+    if reader.reduction and (as_contraction(reader) or _finishes_a_product(program, statement)):
+        return False
+    return points(reader) <= points(statement)
+
+
+def _finishes_a_product(program: Program, statement: Statement) -> bool:
+    """Whether it can run on a product's accumulators, where it costs no loads and rounds what is stored."""
+    pending = [statement]
+    while pending:
+        for read in reads(pending.pop().value):
+            source = program.statements.get(read.tensor.name)
+            if source and len(program.uses(read.tensor.name)) == 1 and size(read.tensor.shape) == points(statement):
+                if as_contraction(source):
+                    return True
+                pending += [] if source.reduction else [source]
+    return False

@@ -9,6 +9,7 @@ from tc_onnx.fuse.factors import hoist_factors, multiply_by_reciprocals
 from tc_onnx.fuse.grouping import group
 from tc_onnx.fuse.inline import inline
 from tc_onnx.fuse.long_reductions import split_long_reductions
+from tc_onnx.fuse.precision import Storage, narrow_stores, widen_temporaries
 from tc_onnx.fuse.program import Program
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.ir import Comprehension, Statement
@@ -37,7 +38,8 @@ class Plan:
 
 def plan(comprehension: Comprehension, constants: Collection[str], cache: int) -> Plan:
     """Fuses statements into kernels, for cores that keep `cache` bytes close. Inputs and outputs keep their layout."""
-    program = Program(comprehension)
+    widened, storage = widen_temporaries(comprehension)
+    program = Program(widened)
     reindex.drop_unit_dimensions(program)
     inline(program)
     program.rewrite(hoist_factors)
@@ -47,10 +49,11 @@ def plan(comprehension: Comprehension, constants: Collection[str], cache: int) -
     reindex.choose_layouts(program)
     reindex.split_at_factors(program)
     program.rewrite(split_long_reductions)
-    return Plan(tuple(_call(program, statements, constants) for statements in group(program, cache)), program.originals)
+    calls = tuple(_call(program, statements, constants, storage) for statements in group(program, cache))
+    return Plan(calls, program.originals)
 
 
-def _call(program: Program, statements: list[Statement], constants: Collection[str]) -> KernelCall:
+def _call(program: Program, statements: list[Statement], constants: Collection[str], storage: Storage) -> KernelCall:
     written = [statement.target for statement in statements]
     inputs = tuple(dict.fromkeys(r.tensor for s in statements for r in reads(s.value) if r.tensor not in written))
     outputs = tuple(
@@ -59,7 +62,7 @@ def _call(program: Program, statements: list[Statement], constants: Collection[s
         if tensor.name in program.outputs
         or any(reader.target not in written for reader in program.readers(tensor.name))
     )
-    kernel = canonical(Comprehension("kernel", inputs, outputs, tuple(statements)))
+    kernel = canonical(narrow_stores(Comprehension("kernel", inputs, outputs, tuple(statements)), storage))
     known = frozenset(new for new, old in zip(kernel.inputs, inputs, strict=True) if old.name in constants)
     return KernelCall(
         Workload(kernel, known),

@@ -14,6 +14,9 @@ from tc_onnx.graph.model import Array, Model, Node, has_raw_data, subgraphs
 from tc_onnx.graph.pinning import shape_of
 from tc_onnx.graph.probes import observe_shapes
 from tc_onnx.graph.sessions import Feed, explained, open_session, session_options
+from tc_onnx.lang.dtypes import BY_NUMPY, FLOAT, DType
+
+DTYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(numpy): dtype for numpy, dtype in BY_NUMPY.items()}
 
 # Random results must stay random, and ONNX Runtime must still see a quantised pattern.
 _NEVER_FOLDED = ("Random", "Bernoulli", "Multinomial", "Dropout", "DequantizeLinear", "QuantizeLinear")
@@ -34,6 +37,13 @@ class Graph:
         shape = shape_of(self.types[name]) if name in self.types else None
         sizes = tuple(extent for extent in shape or () if isinstance(extent, int))
         return sizes if sizes == shape else None
+
+    @property
+    def significant_bits(self) -> int:
+        """The precision of the coarsest float type that its nodes write, and at most that of `float`."""
+        known = (self.types[name] for node in self.nodes for name in node.outputs if name in self.types)
+        dtypes = {FLOAT, *(DTYPES.get(each.tensor_type.elem_type, FLOAT) for each in known)}
+        return min(dtype.significant_bits for dtype in dtypes if dtype.is_float)
 
     def array(self, name: str) -> Array:
         return self.model.array(self.constants[name])

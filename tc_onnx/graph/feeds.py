@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from tc_onnx.accuracy import holds_floats
 from tc_onnx.errors import InputError
 from tc_onnx.graph.analysis import Graph
 from tc_onnx.graph.model import Array, Node
@@ -42,7 +43,7 @@ def generated_feeds(graph: Graph) -> list[Feed]:
         if declared is None:
             raise InputError(f"the input '{name}' has no declared shape; give it with --input-shapes")
         shape = [size(extent, axis) for axis, extent in enumerate(declared)]
-        if dtype.kind == "f":
+        if holds_floats(dtype):
             return np.asarray(random.uniform(0.1, 0.9, shape) if positive else random.standard_normal(shape), dtype)
         if dtype.kind not in "biu":
             raise InputError(f"values for the input '{name}' cannot be generated; give some with --load-inputs")

@@ -27,8 +27,9 @@ class Simplifier:
     With `i` in 0:4 and `j` in 0:8, `(8 * i + j) / 8` is `i`, and `8 * (n / 8) + n % 8` is `n`.
     """
 
-    def __init__(self, ranges: Mapping[Var, Range] | None = None) -> None:
+    def __init__(self, ranges: Mapping[Var, Range] | None = None, facts: Sequence[Linear] = ()) -> None:
         self.ranges = dict(ranges or {})
+        self.facts = facts  # sums that are known to be at least 0
         self._simplified: dict[Expr, Expr] = {}
         self._linear: dict[Expr, Linear] = {}
         self._atom_bounds: dict[Expr, Bounds] = {}
@@ -61,7 +62,7 @@ class Simplifier:
         return self.bounds(subscript)[0] >= 0 and self.bounds(subscript - extent)[1] < 0
 
     def assuming(self, condition: Expr, holds: bool) -> Simplifier:
-        """A simplifier for one arm of a choice, with the ranges that the condition narrows."""
+        """A simplifier for one arm of a choice, with what the condition says of its indices."""
         match condition:
             case Call("and" | "or" as op, (left, right)) if holds == (op == "and"):
                 return self.assuming(left, holds).assuming(right, holds)
@@ -74,7 +75,9 @@ class Simplifier:
                             start = self(call("max", start, -(slack.constant // k)))
                         else:
                             stop = self(call("min", stop, slack.constant // -k + 1))
-                        return Simplifier(self.ranges | {variable: Range(start, stop)})
+                        return Simplifier(self.ranges | {variable: Range(start, stop)}, self.facts)
+                if not condition.depends_on_data and not self._may_wrap(slack):
+                    return Simplifier(self.ranges, [*self.facts, slack])
         return self
 
     def slack(self, ordering: Call) -> Linear:
@@ -184,6 +187,7 @@ class Simplifier:
 
     def _highest(self, total: Linear) -> float:
         highest = total.constant + sum(k * self._bounds_of_atom(a)[k > 0] for a, k in total.terms.items())
+        highest = min([highest, *(rest.constant for fact in self.facts if not (rest := total + fact).terms)])
         # Sizes can cancel: with `i` in 0:N, `i - N` is at most -1 although neither term has a bound.
         for atom, k in total.terms.items():
             if isinstance(atom, Var) and atom in self.ranges and self.ranges[atom].stop.variables:

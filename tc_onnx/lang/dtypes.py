@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -44,6 +45,12 @@ class DType:
     def significant_bits(self) -> int:
         """The precision of a float type, with its implicit leading bit."""
         return _SIGNIFICANT_BITS[self.name]
+
+    @property
+    def largest_finite(self) -> float:
+        """Of a float type."""
+        exponent_bits = self.bits - self.significant_bits
+        return math.ldexp(1 - 0.5**self.significant_bits, 1 << exponent_bits - 1)
 
     @property
     def limits(self) -> tuple[float, float]:

@@ -166,6 +166,8 @@ class Statement:
     reduction: Reduction | None = None
     reduced: tuple[tuple[Var, Expr], ...] = ()  # each with its extent
     origins: frozenset[int] = field(default=frozenset(), compare=False)  # source lines, or graph nodes
+    # The value's last step rounds to a narrow type only to store it, so fusion may keep the float instead.
+    rounding_is_optional: bool = field(default=False, compare=False)
 
     @property
     def extents(self) -> dict[Var, Expr]:
@@ -210,6 +212,8 @@ def cast(value: Expr, dtype: DType) -> Expr:
         return cast(widen(value), dtype)
     if dtype.is_narrow:
         value = cast(value, dtype.widened)
+        if isinstance(value, Call) and value.op == "cast" and value.args[0].dtype == dtype:
+            return value.args[0]  # widening lost nothing
     if isinstance(value, Const) and (dtype.is_float or math.isfinite(value.value)):
         return const(value.value, dtype)
     return Call("cast", (value,), dtype)

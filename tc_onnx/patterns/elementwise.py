@@ -2,7 +2,6 @@
 
 from functools import partial, reduce
 
-import numpy as np
 from onnx.defs import OpSchema
 
 from tc_onnx.lang.dtypes import DOUBLE
@@ -58,7 +57,7 @@ _POWERS = {1: "x", 2: "x * x", 3: "x * x * x", -1: "one / x"}
 
 def _apply(source: str, op: Operator, arity: int = 3) -> None:
     inputs = op.inputs[:arity]
-    dtype = inputs[0].dtype
+    dtype = inputs[0].dtype.widened
     floats = [name for name, attribute in op.schema.attributes.items() if attribute.type == OpSchema.AttrType.FLOAT]
     known = {name: const(op.attribute(name), dtype) for name in floats} | {
         "zero": const(0, dtype),
@@ -67,12 +66,14 @@ def _apply(source: str, op: Operator, arity: int = 3) -> None:
 
     def value(at: Point) -> Expr:
         operands = {name: broadcast(tensor, at) for name, tensor in zip("xyz", inputs, strict=False)}
-        return cast(formula(source, dtype if dtype.is_float else DOUBLE, **known, **operands), op.output().dtype)
+        result, wanted = formula(source, dtype if dtype.is_float else DOUBLE, **known, **operands), op.output().dtype
+        return result if result.dtype == wanted else cast(result, wanted.widened)
 
     op.result(value)
 
 
 def _cast(op: Operator) -> None:
+    """It does its own rounding, which fusion therefore keeps."""
     op.settled_by_output("to", "saturate", "round_mode")
     op.result(lambda at: cast(op.input()(*at), op.output().dtype))
 
@@ -86,7 +87,7 @@ def _clip(op: Operator) -> None:
             if op.has_input(position):
                 result = call(apply, result, scalar(op.input(position)))
             elif x.dtype.is_float:
-                largest = float(np.finfo(x.dtype.numpy).max)
+                largest = x.dtype.largest_finite
                 result = call(apply, result, op.attribute(bound, largest if bound == "max" else -largest))
         return result
 

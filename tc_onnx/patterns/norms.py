@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 
 import onnx
 
-from tc_onnx.lang.ir import Expr, Tensor, call
+from tc_onnx.lang.ir import Expr, Tensor, call, index
 from tc_onnx.patterns.operator import Operator, Pattern, Point, Refused, broadcast
 from tc_onnx.patterns.reductions import Rows
 
 _FIRST_OPSET_WITH_ONE_SOFTMAX_AXIS = 13
+_FIRST_OPSET_WITH_A_GAIN_FOR_EACH_CHANNEL = 21
 
 
 def _softmax(op: Operator) -> None:
@@ -66,6 +67,23 @@ def _instance_norm(op: Operator) -> None:
     op.result(lambda at: standardised(at) * gain(at[1]) + bias(at[1]))
 
 
+def _group_norm(op: Operator) -> None:
+    if op.opset < _FIRST_OPSET_WITH_A_GAIN_FOR_EACH_CHANNEL:
+        raise Refused("ONNX has withdrawn this version of it")
+    x, gain, bias = op.inputs
+    groups = op.attribute("num_groups")
+    width = x.sizes[1] // groups
+    shape = [x.shape[0], index(groups), index(width), *x.shape[2:]]
+    grouped = op.map(shape, lambda at: x(at[0], at[1] * width + at[2], *at[3:]))
+    standardised = _standardised(op, grouped, range(2, len(shape)))
+
+    def value(at: Point) -> Expr:
+        batch, channel, *place = at
+        return standardised([batch, channel // width, channel % width, *place]) * gain(channel) + bias(channel)
+
+    op.result(value)
+
+
 def _batch_norm(op: Operator) -> None:
     if op.attribute("training_mode") or not op.attribute("spatial", 1) or len(op.input().shape) < 2:
         raise Refused("only inference with statistics for each channel is supported")
@@ -77,6 +95,7 @@ def _batch_norm(op: Operator) -> None:
 
 PATTERNS: dict[str, Pattern] = {
     "BatchNormalization": _batch_norm,
+    "GroupNormalization": _group_norm,
     "InstanceNormalization": _instance_norm,
     "LayerNormalization": _layer_norm,
     "LogSoftmax": _log_softmax,

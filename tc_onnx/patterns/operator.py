@@ -6,16 +6,14 @@ from typing import Any
 
 import onnx
 
-from tc_onnx.graph.analysis import Graph
+from tc_onnx.graph.analysis import DTYPES, Graph
 from tc_onnx.graph.model import Array, Node
 from tc_onnx.graph.pinning import shape_of
 from tc_onnx.lang.algebra import Simplifier
-from tc_onnx.lang.dtypes import BY_NUMPY, INDEX, DType
-from tc_onnx.lang.ir import Expr, Reduction, Statement, Tensor, Var, index
+from tc_onnx.lang.dtypes import INDEX
+from tc_onnx.lang.ir import Expr, Reduction, Statement, Tensor, Var, cast, index, widen
 
 Point = Sequence[Expr]  # a subscript for each dimension
-
-_TYPES: dict[int, DType] = {onnx.helper.np_dtype_to_tensor_dtype(numpy): dtype for numpy, dtype in BY_NUMPY.items()}
 
 
 class Refused(Exception):
@@ -51,11 +49,11 @@ class Tensors:
                 if unknown
                 else "one of its dimensions is unknown"
             )
-        if (element := value_type.tensor_type.elem_type) not in _TYPES:
+        if (element := value_type.tensor_type.elem_type) not in DTYPES:
             raise Refused(f"the type {onnx.TensorProto.DataType.Name(element).lower()} is not supported")
         if 0 in sizes:
             raise Refused("one of its tensors is empty")
-        return Tensor(name, _TYPES[element], tuple(map(index, sizes)))
+        return Tensor(name, DTYPES[element], tuple(map(index, sizes)))
 
 
 class Operator:
@@ -109,13 +107,15 @@ class Operator:
         return int(self.attribute("axis")) % rank
 
     def result(self, value: Callable[[Point], Expr], position: int = 0) -> None:
-        """Defines an output, element by element."""
+        """Defines an output, element by element. A narrow one is rounded here, and nowhere before."""
         target = self.output(position)
         indices = _indices("i", len(target.shape))
         element = value(indices)
         last = self.statements[-1] if self.statements else None
         simplify = Simplifier.over(dict(zip(indices, target.shape, strict=True)))
-        if last and last.target.shape == target.shape and simplify(element) is simplify(last.target(*indices)):
+        if target.dtype.is_narrow and element.dtype == target.dtype.widened:
+            self._add(Statement(target, indices, cast(element, target.dtype), rounding_is_optional=True))
+        elif last and last.target.shape == target.shape and simplify(element) is simplify(last.target(*indices)):
             # In place of a copy the last temporary becomes the output, so kernels write values that the model has.
             self._add(replace(self.statements.pop(), target=target))
         else:
@@ -134,7 +134,7 @@ class Operator:
     ) -> Tensor:
         """Defines a temporary, each element of which folds `value` over a box with the extents `over`."""
         indices, reduced = _indices("i", len(shape)), _indices("r", len(over))
-        term = value(indices, reduced)
+        term = widen(value(indices, reduced))
         target = Tensor(f"N{self.node.number}_{len(self.statements)}", term.dtype, tuple(shape))
         self._add(Statement(target, indices, term, reduction if over else None, tuple(zip(reduced, over, strict=True))))
         return target

@@ -52,8 +52,8 @@ def _reduce(term: str, reduction: Reduction, finish: str, op: Operator, axes: Se
     rows = Rows(op, x.shape, axes or range(len(x.shape)))
     result = rows.fold(
         reduction,
-        lambda at: formula(term, x.dtype, x=x(*at)),
-        lambda total: formula(finish, x.dtype, x=total, n=rows.length(total)),
+        lambda at: formula(term, x.dtype.widened, x=x(*at)),
+        lambda total: formula(finish, total.dtype, x=total, n=rows.length(total)),
     )
     others = [axis for axis in range(len(x.shape)) if axis not in rows.axes]
     op.result(lambda at: result(at if len(at) == len(x.shape) else replaced([index(0)] * len(x.shape), others, at)))

@@ -6,10 +6,11 @@ from tc_onnx.graph.regions import Region
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Comprehension, Statement, Var, const
 from tc_onnx.lang.traverse import reads
-from tc_onnx.patterns import elementwise, norms, products, reductions, views
-from tc_onnx.patterns.operator import Operator, Refused, Tensors
+from tc_onnx.patterns import elementwise, norms, products, reductions, views, windows
+from tc_onnx.patterns.operator import Operator, Pattern, Refused, Tensors
 
-PATTERNS = elementwise.PATTERNS | views.PATTERNS | reductions.PATTERNS | norms.PATTERNS | products.PATTERNS
+_FAMILIES = (elementwise, views, reductions, norms, products, windows)
+PATTERNS: dict[str, Pattern] = {name: pattern for family in _FAMILIES for name, pattern in family.PATTERNS.items()}
 
 _OLDEST_OPSET = 7  # earlier ones broadcast by other rules
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tc_onnx.accuracy import TOLERANCE, relative_error
+from tc_onnx.accuracy import relative_error, tolerance
 from tc_onnx.errors import RunError
 from tc_onnx.kernels.cpu.kernel import Kernel, generate
 from tc_onnx.kernels.cpu.runner import Runner, arguments
@@ -59,7 +59,7 @@ class Bench:
     def check(self, kernel: Kernel) -> None:
         inputs, expected = self._sample(kernel.workload)
         error = relative_error(self._runner.run(kernel, inputs), expected)
-        if error > TOLERANCE:
+        if error > tolerance(kernel.workload.comprehension.significant_bits):
             raise RunError(f"its output differs from the reference by {error:.1e} of the largest value")
 
     def race(self, kernels: Sequence[Kernel], rounds: int, weight_bytes: int) -> list[list[float]]:

@@ -51,10 +51,10 @@ def _random(
         lowest, highest = map(int, dtype.limits)
         return np.asarray(random.integers(max(integers[0], lowest), min(integers[1], highest + 1), shape, dtype.numpy))
     low, high = (0, _STEPS) if positive else (-2 * _STEPS, 2 * _STEPS)
-    values = np.asarray(random.integers(low, high, shape, np.int8), dtype.numpy)
+    values = np.asarray(random.integers(low, high, shape, np.int8), dtype.widened.numpy)
     values += 0.5
     values *= _scale(tensor, workload) / _STEPS
-    return values
+    return values.astype(dtype.numpy, copy=False)
 
 
 def _scale(tensor: Tensor, workload: Workload) -> float:

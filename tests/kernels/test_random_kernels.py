@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from tc_onnx.accuracy import relative_error
+from tc_onnx.accuracy import relative_error, tolerance
 from tc_onnx.kernels.cpu.kernel import generate
 from tc_onnx.kernels.cpu.space import Schedules
 from tc_onnx.kernels.cpu.target import PORTABLE
 from tc_onnx.kernels.workload import Workload
+from tc_onnx.lang.dtypes import BFLOAT16, FLOAT, HALF
 from tc_onnx.lang.evaluate import evaluate, sizes_of
 from tests.support.comprehensions import could_be_constants, random_case
 from tests.support.plans import fused, run_plan
@@ -56,3 +57,19 @@ def test_fused_kernels(runner, seed):
         return runner.run(random_kernel(workload, runner.toolchain.host, seed), arrays)
 
     assert relative_error(run_plan(fusion, comprehension, inputs, run), evaluate(comprehension, inputs)) < ERROR
+
+
+@pytest.mark.parametrize("start", [None, "convolution", "attention"])
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 6])
+def test_narrow_types_convolutions_and_attention(runner, seed, start):
+    dtype = (HALF, BFLOAT16, FLOAT)[seed % 3]
+    comprehension, inputs = random_case(seed, most_statements=4, dtype=dtype, start=start)
+    allowed = tolerance(dtype.significant_bits) if dtype.is_narrow else ERROR
+
+    def run(workload, arrays):
+        """Each kernel is held against its own statements, which round where it does."""
+        actual = runner.run(random_kernel(workload, runner.toolchain.host, seed), arrays)
+        assert relative_error(actual, evaluate(workload.comprehension, arrays)) < allowed, workload.source
+        return actual
+
+    run_plan(fused(comprehension), comprehension, inputs, run)

@@ -2,30 +2,37 @@
 
 import math
 import random
+from dataclasses import replace
+from functools import partial, reduce
 
 import numpy as np
 
 from tc_onnx.lang.algebra import Simplifier, product, ravel, unravel
 from tc_onnx.lang.dtypes import DOUBLE, FLOAT, INDEX, INT32, INT64
-from tc_onnx.lang.ir import Comprehension, Statement, Tensor, Var, call, cast, const, index, select
+from tc_onnx.lang.ir import Comprehension, Statement, Tensor, Var, call, cast, const, index, select, widen
 from tc_onnx.lang.transform import bind_sizes
 from tc_onnx.lang.traverse import reads
 
 EXTENTS = (1, 2, 3, 4, 5, 7, 8, 12, 13, 16, 17, 24, 31, 32, 40, 53)
 MOST_POINTS = 60_000
+ALIGNED, ODD = (16, 32, 48, 64), (1, 3, 7, 13, 17, 33, 53)  # to the tiles of a matrix instruction, or not
 
 
 class Generator:
     """Each statement reads the one before it, the way that a model's operators do."""
 
-    def __init__(self, seed, open_sizes=False):
+    def __init__(self, seed, open_sizes=False, dtype=None):
         self.random, self.values = random.Random(seed), np.random.default_rng(seed)
         self.open_sizes = open_sizes
         self.sizes, self.inputs, self.arrays, self.statements = {}, [], [], []
         self.dtype = self.random.choice([FLOAT] * 7 + [DOUBLE])
+        self.dtype = dtype or self.dtype
 
-    def comprehension(self, most_statements):
-        current = self.input([self.extent() for _ in range(self.random.randint(1, 3))])
+    def comprehension(self, most_statements, start=None):
+        if start:
+            current = {"convolution": self.convolution, "attention": self.attention}[start]()
+        else:
+            current = self.input([self.extent() for _ in range(self.random.randint(1, 3))])
         steps = [self.map] * 3 + [self.product] * 4 + [self.reduce, self.normalise] * 2
         steps += [self.transpose, self.pad, self.gather, self.window, self.integers]
         steps += [] if self.open_sizes else [self.reshape] * 3
@@ -58,12 +65,16 @@ class Generator:
         self.arrays.append(np.asarray(array, tensor.dtype.numpy))
         return tensor
 
-    def define(self, shape, body, reduction=None, over=()):
+    def define(self, shape, body, reduction=None, over=(), *, rounds=True):
+        """As in a pattern, a reduction stays wide and any other float is rounded to be stored."""
         at = tuple(Var(f"i{n}", INDEX) for n in range(len(shape)))
         along = tuple(Var(f"r{n}", INDEX) for n in range(len(over)))
         value = body(at, along) if over else body(at)
+        is_rounded = rounds and not reduction and self.dtype.is_narrow and value.dtype == FLOAT
+        value = widen(value) if reduction else cast(value, self.dtype) if is_rounded else value
         target = Tensor(f"T{len(self.statements)}", value.dtype, tuple(map(Simplifier(), shape)))
-        self.statements.append(Statement(target, at, value, reduction, tuple(zip(along, over, strict=True))))
+        statement = Statement(target, at, value, reduction, tuple(zip(along, over, strict=True)))
+        self.statements.append(replace(statement, rounding_is_optional=is_rounded))
         return target
 
     def operand(self, shape, at):
@@ -118,7 +129,7 @@ class Generator:
             factors = [x(*at[: len(rows)], *along), weights(*at[:batches], *inner)]
             if self.random.random() < 0.2:
                 side = self.random.randrange(2)
-                factors[side] = call("max", factors[side], -0.5)
+                factors[side] = cast(call("max", factors[side], -0.5), self.dtype)
             return call("mul", *self.random.sample(factors, 2))
 
         total = self.define([*rows, *columns], term, "add", over)
@@ -190,7 +201,8 @@ class Generator:
             return x(*at[:-1], start + along[0]) * taps(*along)
 
         taps = self.input([index(width)])
-        return self.define([*x.shape[:-1], length], term, "add", [index(width)])
+        total = self.define([*x.shape[:-1], length], term, "add", [index(width)])
+        return self.define(total.shape, lambda at: total(*at)) if self.dtype.is_narrow else total
 
     def integers(self, x):
         """Integer arithmetic on exact inputs, so that no rounding can move a quotient."""
@@ -203,11 +215,77 @@ class Generator:
         whole = self.define(x.shape, lambda at: call(op, cast(a(*at), dtype), cast(b(at[-1]) * sign, dtype)))
         return self.define(x.shape, lambda at: x(*at) + cast(whole(*at), self.dtype) / 4)
 
+    def convolution(self):
+        """Padded, strided, dilated and grouped, in 1 to 3 dimensions, with a bias and a ReLU."""
+        choice, is_aligned = self.random.choice, self.random.random() < 0.5
+        rank, batches, groups = choice([1, 2, 2, 2, 3]), choice([1, 2, 3]), choice([1, 1, 1, 2, 3])
+        depth, width = (choice((8, 16, 32) if is_aligned else (1, 1, 3, 5, 13)) for _ in range(2))
+        taps, strides, dilations = ([choice(c) for _ in range(rank)] for c in ([1, 2, 3, 3], [1, 1, 2], [1, 1, 1, 2]))
+        places = [choice((4, 8, 16) if is_aligned else (3, 5, 7, 13)) // (1 + rank // 3) for _ in range(rank)]
+        pads, sizes = [], []
+        for count, k, stride, dilation in zip(places, taps, strides, dilations, strict=True):
+            pads.append(choice([0, k // 2 * dilation, k // 2 * dilation]))
+            sizes.append(max(1, (count - 1) * stride + (k - 1) * dilation + 1 - pads[-1] * choice([1, 2])))
+        x = self.input(list(map(index, [batches, groups * depth, *sizes])))
+        weights = self.input(list(map(index, [groups * width, depth, *taps])))
+        bias = self.input([index(groups * width)])
 
-def random_case(seed, *, most_statements, open_sizes=False):
-    """A comprehension and its inputs."""
-    generator = Generator(seed, open_sizes)
-    return generator.comprehension(most_statements), generator.arrays
+        def term(at, along):
+            (batch, group, column, *place), (channel, *tap) = at, along
+            inner = [p * s + t * d - pad for p, s, t, d, pad in zip(place, strides, tap, dilations, pads, strict=True)]
+            inside = reduce(
+                partial(call, "and"), [b for i, n in zip(inner, sizes, strict=True) for b in (i >= 0, i < n)]
+            )
+            element = select(inside, x(batch, group * depth + channel, *inner), const(0, self.dtype))
+            return element * weights(group * width + column, *along)
+
+        def finish(at):
+            value = total(at[0], at[1] // width, at[1] % width, *at[2:]) / math.sqrt(depth * math.prod(taps))
+            return call("max", value + bias(at[1]), 0)
+
+        total = self.define(list(map(index, [batches, groups, width, *places])), term, "add", weights.shape[1:])
+        return self.define(list(map(index, [batches, groups * width, *places])), finish)
+
+    def attention(self):
+        """Scores, a mask, a softmax and a product, with the heads outermost or side by side in each row."""
+        choice, extents = self.random.choice, self.random.choice([ALIGNED, ALIGNED, ODD, ALIGNED + ODD])
+        heads, queries, keys, depth = (index(choice(each)) for each in ([1, 2, 3], extents, extents, extents))
+        is_packed, masking = self.random.random() < 0.5, choice(["none", "added", "causal", "padded"])
+
+        def operand(length):
+            x = self.input([length, product([heads, depth])] if is_packed else [heads, length, depth])
+            return lambda head, row, column: x(row, head * depth + column) if is_packed else x(head, row, column)
+
+        def masked(at):
+            score, hidden = scores(*at) / math.sqrt(depth.value), const(-math.inf, scores.dtype)
+            if masking == "added":
+                return score + self.input([keys])(at[2]) * 8
+            if masking == "padded":  # on the left, so that a row begins with nothing but -inf
+                return select(at[2] < self.input([], integers=(0, keys.value))(), hidden, score)
+            return select(at[1] >= at[2], score, hidden) if masking == "causal" else score
+
+        q, k, v, square = operand(queries), operand(keys), operand(keys), [heads, queries, keys]
+        scores = self.define(square, lambda at, d: q(*at[:2], *d) * k(at[0], at[2], *d), "add", [depth])
+        logits = self.define(square, masked, rounds=False)
+        largest = self.define(square[:2], lambda at, key: logits(*at, *key), "max", [keys])
+        powers = self.define(square, lambda at: call("exp", logits(*at) - largest(*at[:2])), rounds=False)
+        total = self.define(square[:2], lambda at, key: powers(*at, *key), "add", [keys])
+        weights = self.define(square, lambda at: powers(*at) / total(*at[:2]))
+        mixed = self.define(
+            [heads, queries, depth], lambda at, key: weights(*at[:2], *key) * v(at[0], *key, at[2]), "add", [keys]
+        )
+        if is_packed:
+            return self.define([queries, heads * depth], lambda at: mixed(at[1] // depth, at[0], at[1] % depth))
+        return self.define(mixed.shape, lambda at: mixed(*at))
+
+
+def random_case(seed, *, most_statements, open_sizes=False, dtype=None, start=None):
+    """A comprehension and its inputs, in `dtype` or else mostly in float.
+
+    `start` is "convolution" (2 statements) or "attention" (8). Random steps follow while `most_statements` allows.
+    """
+    generator = Generator(seed, open_sizes, dtype)
+    return generator.comprehension(most_statements, start), generator.arrays
 
 
 def could_be_constants(comprehension, seed):

@@ -32,21 +32,37 @@ def oracle(model, feed):
     return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"]).run(None, feed)
 
 
-def transformer(layers=2, width=48, heads=4, vocabulary=101):
+class Network:
+    """Builds a model node by node. An input that is not a name becomes an initializer, in `dtype` if it is a float."""
+
+    def __init__(self, dtype):
+        self.dtype, self.element = dtype, helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self.nodes, self.weights = [], []
+
+    def op(self, kind, *inputs, **attributes):
+        names, number = [x if isinstance(x, str) else self._constant(np.asarray(x)) for x in inputs], len(self.nodes)
+        self.nodes.append(helper.make_node(kind, names, [f"v{number}"], f"{kind}_{number}", **attributes))
+        return self.nodes[-1].output[0]
+
+    def random(self, *shape, fan_in=None):
+        return normal(*shape, seed=len(self.weights)) / np.float32((fan_in or shape[0]) ** 0.5)
+
+    def model(self, name, inputs, output_shape, opset, ir_version):
+        """The last node's value is the output."""
+        output = helper.make_tensor_value_info(self.nodes[-1].output[0], self.element, output_shape)
+        graph = helper.make_graph(self.nodes, name, inputs, [output], self.weights)
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=ir_version)
+
+    def _constant(self, array):
+        typed = array.astype(self.dtype) if array.dtype.kind == "f" else array
+        self.weights.append(numpy_helper.from_array(typed, f"c{len(self.weights)}"))
+        return self.weights[-1].name
+
+
+def transformer(layers=2, width=48, heads=4, vocabulary=101, dtype=np.float32):
     """An encoder as old exporters spell it: opset 11, open dimensions, and norms and GELU written out."""
-    nodes, weights = [], []
-
-    def constant(array):
-        weights.append(numpy_helper.from_array(np.asarray(array), f"c{len(weights)}"))
-        return weights[-1].name
-
-    def op(kind, *inputs, **attributes):
-        names = [x if isinstance(x, str) else constant(np.float32(x) if isinstance(x, float) else x) for x in inputs]
-        nodes.append(helper.make_node(kind, names, [f"v{len(nodes)}"], f"{kind}_{len(nodes)}", **attributes))
-        return nodes[-1].output[0]
-
-    def random(*shape):
-        return normal(*shape, seed=len(weights)) / np.float32(shape[0] ** 0.5)
+    net = Network(dtype)
+    op, random = net.op, net.random
 
     def dense(x, rows, columns):
         return op("Add", random(columns), op("MatMul", x, random(rows, columns)))
@@ -63,8 +79,8 @@ def transformer(layers=2, width=48, heads=4, vocabulary=101):
     def split_heads(x, order):
         return op("Transpose", reshape(dense(x, width, width), heads, width // heads), perm=order)
 
-    mask = op("Cast", op("Unsqueeze", "mask", axes=[1, 2]), to=onnx.TensorProto.FLOAT)
-    mask = op("Mul", op("Sub", 1.0, mask), float(np.finfo(np.float32).min))
+    mask = op("Cast", op("Unsqueeze", "mask", axes=[1, 2]), to=net.element)
+    mask = op("Mul", op("Sub", 1.0, mask), np.finfo(dtype).min)
     x = norm(op("Gather", random(vocabulary, width), "ids"))
     for _ in range(layers):
         scores = op("MatMul", split_heads(x, [0, 2, 1, 3]), split_heads(x, [0, 2, 3, 1]))
@@ -75,6 +91,25 @@ def transformer(layers=2, width=48, heads=4, vocabulary=101):
         wide = op("Mul", op("Mul", wide, op("Add", op("Erf", op("Div", wide, 2**0.5)), 1.0)), 0.5)
         x = norm(op("Add", dense(wide, 4 * width, width), x))
     inputs = [helper.make_tensor_value_info(n, onnx.TensorProto.INT64, ["batch", "length"]) for n in ("ids", "mask")]
-    output = helper.make_tensor_value_info(x, onnx.TensorProto.FLOAT, ["batch", "length", width])
-    graph = helper.make_graph(nodes, "transformer", inputs, [output], weights)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)], ir_version=6)
+    return net.model("transformer", inputs, ["batch", "length", width], opset=11, ir_version=6)
+
+
+def convnet(dtype=np.float32, batch=2, size=16, stem=8, blocks=((8, 1), (32, 2)), classes=10):
+    """A residual network with its norms folded into biases. `blocks` has the channels and the stride of each."""
+    net = Network(dtype)
+    op, random = net.op, net.random
+
+    def conv(x, depth, filters, taps, stride=1):
+        weights, bias = random(filters, depth, taps, taps, fan_in=depth * taps * taps), random(filters)
+        return op("Conv", x, weights, bias, pads=[taps // 2] * 4, strides=[stride] * 2)
+
+    x, depth = op("Relu", conv("image", 3, stem, 3)), stem
+    x = op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    for filters, stride in blocks:
+        branch = conv(op("Relu", conv(x, depth, filters, 3, stride)), filters, filters, 3)
+        shortcut = x if (filters, stride) == (depth, 1) else conv(x, depth, filters, 1, stride)
+        x, depth = op("Relu", op("Add", branch, shortcut)), filters
+    features = op("Flatten", op("GlobalAveragePool", x))
+    op("Gemm", features, random(classes, depth, fan_in=depth), random(classes), transB=1)
+    image = helper.make_tensor_value_info("image", net.element, [batch, 3, size, size])
+    return net.model("convnet", [image], [batch, classes], opset=17, ir_version=8)

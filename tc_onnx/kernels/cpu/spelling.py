@@ -25,6 +25,8 @@ _PREFIX = {"neg": "-", "not": "!", "bit_not": "~"}
 def c_type(dtype: DType) -> str:
     if dtype.lanes > 1:
         return "tc_floats" if dtype.is_float else "tc_ints"
+    if dtype.is_narrow:
+        return "uint16_t"
     return "_Bool" if dtype == BOOL else dtype.name if dtype.is_float else f"{dtype.name}_t"
 
 
@@ -75,6 +77,10 @@ class Speller:
     def _scalar(self, expr: Call) -> tuple[str, int]:
         args = [self(arg, 8) for arg in expr.args]
         match expr.op, args:
+            case "cast", [value] if expr.dtype.is_narrow:
+                return f"tc_to_{expr.dtype}({value})", _ATOM
+            case "cast", [value] if expr.args[0].dtype.is_narrow:
+                return f"tc_from_{expr.args[0].dtype}({value})", _ATOM
             case "cast", _:
                 return f"({c_type(expr.dtype)}){self(expr.args[0], _UNARY)}", _UNARY
             case "lane", [_, lane]:
@@ -94,6 +100,8 @@ class Speller:
 
 def _literal(literal: Const) -> str:
     value, dtype = literal.value, literal.dtype
+    if dtype.is_narrow:
+        return f"{int(np.array(value, dtype.numpy).view(np.uint16)):#06x}"
     if dtype.is_float:
         suffix = "f" if dtype == FLOAT else ""
         if math.isnan(value):

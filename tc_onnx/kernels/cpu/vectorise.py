@@ -3,8 +3,9 @@
 from tc_onnx.kernels.builder import Builder
 from tc_onnx.kernels.cpu.vector_math import EXPANSIONS, op, splat
 from tc_onnx.kernels.loops import Load
+from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.dtypes import BOOL, FLOAT, INDEX, INT32
-from tc_onnx.lang.ir import Call, Expr, Var, const, index
+from tc_onnx.lang.ir import Call, Expr, Var, cast, const, index
 from tc_onnx.lang.operators import COMPARISONS
 from tc_onnx.lang.traverse import substitute
 
@@ -33,6 +34,9 @@ class Vectoriser:
 
     def stores(self, destination: Load, value: Expr) -> list[tuple[Load, Expr]]:
         """One vector store where the elements are neighbours, and otherwise one for each lane."""
+        if value.dtype.is_narrow and is_call(value, "cast"):
+            wide = self(value.operands[0])
+            return [(self._element(destination, n), cast(lane_of(wide, n), value.dtype)) for n in range(self.count)]
         if value.dtype != FLOAT:
             return [(self._element(destination, n), self._at(value, n)) for n in range(self.count)]
         if whole := self._contiguous(destination):
