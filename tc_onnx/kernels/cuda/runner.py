@@ -1,0 +1,142 @@
+"""Running and timing compiled kernels on a GPU."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from tc_onnx.errors import InputError, RunError
+from tc_onnx.kernels.cuda.device_arrays import DeviceArray
+from tc_onnx.kernels.cuda.driver import Allocation, Driver, Function, Stream
+from tc_onnx.kernels.cuda.kernel import Kernel
+from tc_onnx.kernels.cuda.stopwatch import Stopwatch
+from tc_onnx.kernels.loops import Fault
+from tc_onnx.lang.algebra import Simplifier
+from tc_onnx.lang.evaluate import Array, sizes_of
+from tc_onnx.lang.ir import Expr, index, number
+from tc_onnx.lang.transform import bind_sizes
+from tc_onnx.lang.traverse import substitute
+
+_WORD = 4  # bytes, in a kernel's state
+_KEPT_FUNCTIONS = 64
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A loaded kernel with all that it takes but its tensors."""
+
+    driver: Driver
+    stream: Stream
+    function: Function
+    blocks: int
+    scratch: Allocation
+    state: Allocation
+    sizes: Sequence[int]
+
+    def launch(self, tensors: Sequence[int]) -> None:
+        if self.blocks:
+            arguments = [*tensors, self.scratch.address, self.state.address, *self.sizes]
+            self.driver.launch(self.function, self.blocks, arguments, self.stream)
+
+    def finish(self) -> None:
+        self.driver.synchronize(self.stream)
+        self.driver.download(fault := np.empty(1, np.int32), self.state.address)
+        if fault[0]:
+            raise RunError(f"the kernel stopped: {Fault(fault[0]).name.lower().replace('_', ' ')}")
+
+
+class Runner:
+    def __init__(self, driver: Driver) -> None:
+        self.driver = driver
+        self._load = lru_cache(_KEPT_FUNCTIONS)(driver.load)
+
+    def run(self, kernel: Kernel, inputs: Sequence[Array]) -> list[Array]:
+        comprehension = kernel.workload.comprehension
+        sizes = sizes_of(comprehension, inputs)
+        call, tensors = self._prepare(kernel, sizes), self._place(kernel, inputs, sizes)
+        call.launch([tensor.address for tensor in tensors])
+        call.finish()
+        outputs = [np.empty(tensor.sizes, tensor.dtype.numpy) for tensor in bind_sizes(comprehension, sizes).outputs]
+        for output, tensor in zip(outputs, tensors[len(inputs) :], strict=True):
+            if output.size:
+                self.driver.download(_bytes_of(output), tensor.address)
+        return outputs
+
+    def run_on_device(
+        self, kernel: Kernel, inputs: Sequence[Any], outputs: Sequence[Any], stream: Stream = None
+    ) -> None:
+        """Runs on arrays with `__cuda_array_interface__` where they lie, and waits to learn of any fault."""
+        comprehension = kernel.workload.comprehension
+        if kernel.packed:
+            raise InputError(f"'{comprehension.name}' packs its constants, so it takes only NumPy arrays")
+        if (len(inputs), len(outputs)) != (wanted := (len(comprehension.inputs), len(comprehension.outputs))):
+            raise InputError("'{}' takes {} inputs and {} outputs".format(comprehension.name, *wanted))
+        names = [tensor.name for tensor in (*comprehension.inputs, *comprehension.outputs)]
+        arrays = list(map(DeviceArray.of, [*inputs, *outputs], names))
+        sizes = sizes_of(comprehension, [array.outline for array in arrays[: len(inputs)]])
+        for position, tensor in enumerate(bind_sizes(comprehension, sizes).outputs, len(inputs)):
+            arrays[position].require_room_for(tensor, arrays[:position])
+        if any(array.is_busy for array in arrays):
+            self.driver.synchronize()
+        call = self._prepare(kernel, sizes, stream)
+        call.launch([array.address for array in arrays])
+        call.finish()
+
+    def timer(self, kernel: Kernel, inputs: Sequence[Array], weight_bytes: int = 0) -> Callable[[int], float]:
+        """Gives the seconds per call over so many calls. `weight_bytes` pass between two uses of the same weights."""
+        comprehension, constants = kernel.workload.comprehension, kernel.workload.constants
+        sizes = sizes_of(comprehension, inputs)
+        call, tensors = self._prepare(kernel, sizes), self._place(kernel, inputs, sizes)
+        # Other constants may be subscripts, whose values matter.
+        weights = {tensors[n] for n, x in enumerate(comprehension.inputs) if x in constants and x.dtype.is_float}
+        stopwatch = self._stopwatch
+        stopwatch.reserve([weight.nbytes for weight in weights], weight_bytes)
+
+        def timer(calls: int) -> float:
+            table = [[stopwatch.cold(x.nbytes) if x in weights else x.address for x in tensors] for _ in range(calls)]
+            seconds = stopwatch.seconds(call.launch, table)
+            call.finish()
+            return seconds / calls
+
+        return timer
+
+    @cached_property
+    def _stopwatch(self) -> Stopwatch:
+        return Stopwatch(self.driver)
+
+    def _prepare(self, kernel: Kernel, sizes: Mapping[str, int], stream: Stream = None) -> _Call:
+        launch, variables = kernel.launch, kernel.workload.comprehension.size_variables
+
+        def value(expr: Expr) -> int:
+            return number(Simplifier()(substitute(expr, {v: index(sizes[v.name]) for v in variables})))
+
+        function = self._load(kernel.binary.cubin, kernel.workload.name, launch.threads, launch.shared)
+        scratch, state = self._allocate(value(launch.scratch)), self._allocate(_WORD * (1 + value(launch.counters)))
+        self.driver.fill(state.address, 0, state.nbytes, stream)
+        bound = [sizes[variable.name] for variable in variables]
+        return _Call(self.driver, stream, function, value(launch.blocks), scratch, state, bound)
+
+    def _place(self, kernel: Kernel, inputs: Sequence[Array], sizes: Mapping[str, int]) -> list[Allocation]:
+        """The inputs as the kernel expects them, and then room for its outputs."""
+        comprehension, placed = kernel.workload.comprehension, []
+        for tensor, array in zip(comprehension.inputs, inputs, strict=True):
+            data = _bytes_of(kernel.packed[tensor].pack(array) if tensor in kernel.packed else array)
+            placed.append(memory := self._allocate(data.nbytes))
+            if memory.nbytes:
+                self.driver.upload(memory.address, data)
+        for tensor in bind_sizes(comprehension, sizes).outputs:
+            placed.append(memory := self._allocate(tensor.nbytes))
+            if memory.nbytes:
+                # An element that the kernel skips must not look right because an earlier kernel wrote it.
+                self.driver.fill(memory.address, 0xFF, memory.nbytes)
+        return placed
+
+    def _allocate(self, nbytes: int) -> Allocation:
+        return self.driver.allocate(nbytes) if nbytes else Allocation(0, 0)
+
+
+def _bytes_of(array: Array) -> Array:
+    """In row-major order. This is a view where the array is contiguous."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
