@@ -89,8 +89,13 @@ def _batch_norm(op: Operator) -> None:
         raise Refused("only inference with statistics for each channel is supported")
     op.attribute("momentum")  # matters only in training
     x, gain, bias, mean, variance = op.inputs
-    scale = op.map(gain.shape, lambda at: gain(*at) / call("sqrt", variance(*at) + op.attribute("epsilon")))
-    op.result(lambda at: (x(*at) - mean(at[1])) * scale(at[1]) + bias(at[1]))
+
+    def value(at: Point) -> Expr:
+        # A temporary for the scale would cost a kernel of its own.
+        scale = gain(at[1]) / call("sqrt", variance(at[1]) + op.attribute("epsilon"))
+        return (x(*at) - mean(at[1])) * scale + bias(at[1])
+
+    op.result(value)
 
 
 PATTERNS: dict[str, Pattern] = {

@@ -16,6 +16,16 @@ def operators(graph):
     return [node.proto.op_type for node in graph.nodes]
 
 
+def test_only_a_rounding_that_happens_at_run_time_makes_a_graph_coarse(tmp_path):
+    def bits(body):
+        model = model_from_text(f"g (float[3] x, float16[3] h) => (y) {{ {body} }}", w=np.float16([1, 2, 3]))
+        return graph_of(model, tmp_path).significant_bits
+
+    assert bits("n = Neg(w)  a = Cast<to=1>(n)  b = Cast<to=1>(h)  y = Sum(x, a, b)") == 24
+    assert bits("n = Neg(h)  y = Cast<to=1>(n)") == 11
+    assert bits("n = Cast<to=16>(x)  y = Cast<to=1>(n)") == 8
+
+
 def test_pinning_one_input_pins_its_named_dimensions_everywhere_and_folds_shape_arithmetic(tmp_path):
     graph = graph_of(transformer(), tmp_path, {"ids": (2, 5)})
     assert graph.sizes("mask") == (2, 5)

@@ -48,6 +48,21 @@ def test_arithmetic_on_data_may_wrap_and_is_left_alone():
     assert not isinstance(Simplifier()(data + 1 < data * 2), Const)
 
 
+@pytest.mark.parametrize(
+    ("condition", "holds", "is_within"),
+    [
+        ("i + j - 1 >= 0 && i + j - 1 < 8", True, True),
+        ("i + j < 1 || i + j > 8", False, True),
+        ("i + j - 1 >= 0 && i + j - 1 < 8", False, False),
+        ("i + j - 1 >= 0 && i + j - 1 <= 8", True, False),
+        ("i + j - 1 >= 0 && i - j - 1 < 2", True, False),
+    ],
+)
+def test_a_guard_on_several_indices_proves_a_subscript_in_range(condition, holds, is_within):
+    arm = Simplifier.over(EXTENTS).assuming(formula(condition, FLOAT, i=I, j=J), holds)
+    assert arm.within(I + J - 1, index(8)) == is_within
+
+
 def grow(children):
     return st.one_of(
         st.builds(call, st.sampled_from(["add", "add", "sub", "mul", "min", "max"]), children, children),

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tc_onnx.errors import InputError, RunError
+from tc_onnx.lang.dtypes import BFLOAT16, HALF
 from tc_onnx.lang.evaluate import evaluate
 from tc_onnx.lang.parser import parse
 from tests.support.models import normal
@@ -20,6 +21,21 @@ def test_a_dense_layer_that_rewrites_its_output():
         Y(r, u) = fmax(Y(r, u) + B(u), 0)
     }"""
     assert_allclose(run(source, x, w, b)[0], np.maximum(x.astype(float) @ w.T + b, 0), atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [HALF, BFLOAT16], ids=str)
+def test_narrow_values_are_computed_and_summed_in_float(dtype):
+    """Past `big` the type skips every other whole number."""
+    big = 1 << dtype.significant_bits
+    source = f"""def f({dtype}(N) X) -> (S, Y, C) {{
+        S +=! X(i)
+        Y(i) = {dtype}(X(i) + X(1) + X(1))
+        C(i) = X(i) + {dtype}({big + 1})
+    }}"""
+    total, stored, with_constant = run(source, np.array([big, 1, 0.5], dtype.numpy))
+    assert (total.dtype, total) == (np.float32, big + 1.5)
+    assert (stored.dtype, stored.tolist()) == (dtype.numpy, [big + 2, 3, 2.5])
+    assert with_constant.tolist() == [2 * big, big + 1, big + 0.5]
 
 
 def test_a_reduction_folds_into_what_is_there_unless_told_to_start_afresh():
