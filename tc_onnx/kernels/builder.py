@@ -6,7 +6,7 @@ from itertools import count, zip_longest
 
 from tc_onnx.kernels.loops import Assign, Counter, Declare, Fail, Fault, For, If, Load, Local, Prefetch, Step, Store
 from tc_onnx.lang.algebra import Range, Simplifier, is_call
-from tc_onnx.lang.dtypes import BOOL, INDEX
+from tc_onnx.lang.dtypes import BOOL, INDEX, DType
 from tc_onnx.lang.ir import Call, Const, Expr, Var, call, cast, index
 from tc_onnx.lang.operators import DIVISIONS
 from tc_onnx.lang.traverse import walk
@@ -35,13 +35,13 @@ class Builder:
         return variable
 
     @contextmanager
-    def loop(self, stem: str, stop: Expr, start: Expr | int = 0) -> Iterator[Expr]:
+    def loop(self, stem: str, stop: Expr, start: Expr | int = 0, *, is_unrolled: bool = False) -> Iterator[Expr]:
         start, stop = self.simplify(index(start)), self.simplify(stop)
         if self.simplify(stop - start) is index(1):
             yield start
             return
         variable = self.new_index(stem, stop)
-        loop = For(variable, self.value(start), self.value(stop), [])
+        loop = For(variable, self.value(start), self.value(stop), [], is_unrolled)
         with self.scope(loop.body):
             yield variable
         self.steps.append(loop)
@@ -67,6 +67,11 @@ class Builder:
 
     def declare(self, stem: str, value: Expr) -> Local:
         return self._declare(stem, self.value(value))
+
+    def declare_empty(self, stem: str, dtype: DType) -> Local:
+        variable = Local(f"{stem}_{next(self._serials)}", dtype)
+        self.steps.append(Declare(variable, None))
+        return variable
 
     def assign(self, variable: Local, value: Expr) -> None:
         is_direct = value.dtype.is_float and not is_call(value, "select") and value not in self._named
@@ -123,12 +128,12 @@ class Builder:
         return variable
 
     def _branch(self, condition: Expr, chosen: Expr, otherwise: Expr) -> Expr:
-        result = Local(f"v_{next(self._serials)}", chosen.dtype)
+        result = self.declare_empty("v", chosen.dtype)
         branch = If(self._named[condition], [], [])
         for steps, arm in ((branch.body, chosen), (branch.otherwise, otherwise)):
             with self.scope(steps):
                 self.assign(result, arm)
-        self.steps += [Declare(result, None), branch]
+        self.steps.append(branch)
         return result
 
     def _fail_if(self, condition: Expr, fault: Fault) -> None:

@@ -1,9 +1,9 @@
 """Where a tensor's elements lie in a buffer, and the lowering of reads to loads that cannot stray."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +42,10 @@ class Panels:
         return packed
 
 
+class Storage(Protocol):
+    def element(self, subscripts: Sequence[Expr]) -> Load: ...
+
+
 @dataclass(frozen=True)
 class Layout:
     """A box of a tensor, stored row-major or in panels."""
@@ -60,10 +64,15 @@ class Layout:
         return Load(self.buffer, ravel(subscripts, self.shape), self.buffer.dtype)
 
 
-def lower_reads(value: Expr, layouts: Mapping[Tensor, Layout], simplify: Simplifier) -> Expr:
+def lower_reads(
+    value: Expr,
+    layouts: Mapping[Tensor, Storage],
+    simplify: Simplifier,
+    prefers_branch: Callable[[Expr], bool] = lambda _: False,
+) -> Expr:
     """Turns reads into loads, and checks at run time each subscript that cannot be proved in range.
 
-    A choice becomes a `blend` where both arms are safe to evaluate everywhere.
+    A choice becomes a `blend` where both arms are safe to evaluate everywhere, unless the target prefers a branch.
     """
     lowered: dict[Expr, Expr] = {}
     for node in walk(value, lambda node: node.operands[:1] if is_call(node, "select") else node.operands):
@@ -77,14 +86,15 @@ def lower_reads(value: Expr, layouts: Mapping[Tensor, Layout], simplify: Simplif
                 ]
                 lowered[node] = layouts[tensor].element(safe)
             case Call("select", (condition, *arms)):
-                is_safe = not any(_can_fail(part, simplify) for arm in arms for part in walk(arm))
+                can_fail = any(_can_fail(part, simplify) for arm in arms for part in walk(arm))
                 chosen, otherwise = (
-                    lower_reads(arm, layouts, simplify if is_safe else simplify.assuming(condition, holds))
+                    lower_reads(
+                        arm, layouts, simplify.assuming(condition, holds) if can_fail else simplify, prefers_branch
+                    )
                     for arm, holds in zip(arms, (True, False), strict=True)
                 )
-                lowered[node] = Call(
-                    "blend" if is_safe else "select", (lowered[condition], chosen, otherwise), node.dtype
-                )
+                op = "select" if can_fail or prefers_branch(node) else "blend"
+                lowered[node] = Call(op, (lowered[condition], chosen, otherwise), node.dtype)
             case _:
                 lowered[node] = node.with_operands([lowered[operand] for operand in node.operands])
     return lowered[value]

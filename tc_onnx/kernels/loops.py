@@ -4,6 +4,7 @@ It has these operators beyond the language's:
 
     blend(c, a, b)             `c ? a : b` with both arms evaluated; a vector `c` has all bits set or none
     splat(x), vector(x, ...)   a vector from scalars
+    address(element)           for an intrinsic; nothing is loaded
     lane(v, n)                 a scalar from a vector
     bitcast(v)                 the same bits as another type
     greater(a, b)              `a > b ? a : b`, which is one instruction; likewise `lesser`
@@ -21,6 +22,9 @@ from tc_onnx.lang.dtypes import DType
 from tc_onnx.lang.ir import Expr, Node, Var
 
 
+Scope = Literal["input", "output", "scratch", "shared", "registers"]
+
+
 class Fault(IntEnum):
     """Why a kernel stopped. `runtime.h` has the same numbers."""
 
@@ -34,8 +38,8 @@ class Buffer(Node):
     name: str
     dtype: DType
     size: Expr
-    scope: Literal["input", "output", "scratch"]
-    padded: bool  # whether a whole vector may be read or written where only some lanes count
+    scope: Scope
+    padded: bool = False  # whether a whole vector may be read or written where only some lanes count
 
 
 class Counter(Var):
@@ -98,6 +102,7 @@ class For:
     start: Expr
     stop: Expr
     body: list[Step]
+    is_unrolled: bool = False  # by the target's compiler, in full
 
 
 @dataclass(frozen=True)
@@ -113,11 +118,22 @@ class Fail:
 
 
 @dataclass(frozen=True)
+class Intrinsic:
+    """Something that only one target can do, such as a barrier or a tile's multiply-accumulate.
+
+    It may write to the variables and the elements among its arguments.
+    """
+
+    name: str
+    arguments: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True)
 class Comment:
     text: str
 
 
-Step = Declare | Assign | Store | Prefetch | For | If | Fail | Comment
+Step = Declare | Assign | Store | Prefetch | For | If | Fail | Intrinsic | Comment
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,12 @@ Schedule = dict[str, int]
 Space = dict[str, tuple[int, ...]]
 
 
+def up_to(limit: int, *choices: int) -> tuple[int, ...]:
+    """A knob's choices below the limit, and the first that reaches it."""
+    below = [choice for choice in choices if choice < limit]
+    return choices[: len(below) + 1]
+
+
 @dataclass(frozen=True)
 class Workload:
     comprehension: Comprehension

@@ -19,7 +19,7 @@ from tc_onnx.kernels.cpu.families import Family, Roles, assign_roles, is_contigu
 from tc_onnx.kernels.cpu.target import Target
 from tc_onnx.kernels.layouts import Panels
 from tc_onnx.kernels.structure import Stage, stages
-from tc_onnx.kernels.workload import Schedule, Space, Workload
+from tc_onnx.kernels.workload import Schedule, Space, Workload, up_to
 from tc_onnx.lang.ir import Tensor, Var
 
 _COUNTS = sorted({1, *(factor << shift for factor in (2, 3) for shift in range(24))})
@@ -114,7 +114,7 @@ class Schedules:
             is_last = axis == len(self.axis_extents) - 1
             pairs = zip(self.stages, self.roles, strict=True)
             if is_last or any(stage.axes[axis] in (roles.lane, roles.row) for stage, roles in pairs):
-                space[f"blocks{axis}"] = _up_to(extent, *_COUNTS)
+                space[f"blocks{axis}"] = up_to(extent, *_COUNTS)
         for number in range(len(self.stages)):
             space |= {f"{number}.{knob}": choices for knob, choices in self._stage_space(number).items()}
         return space
@@ -126,21 +126,15 @@ class Schedules:
         height = extents[roles.row] if roles.row else 1
         width = math.ceil(extents[roles.lane] / self.target.lanes)
         if roles.contraction is None:
-            return {"rows": _up_to(height, 1, 2, 3, 4), "vectors": _up_to(width, 1, 2, 3, 4, 6, 8)}
+            return {"rows": up_to(height, 1, 2, 3, 4), "vectors": up_to(width, 1, 2, 3, 4, 6, 8)}
         most = self.target.instructions.registers // 2
         space = {
-            "rows": _up_to(height, *range(1, most + 1)),
-            "vectors": _up_to(width, *range(1, most + 1)),
-            "unroll": _up_to(extents[root.reduced[-1][0]], 1, 2, 4, 8),
+            "rows": up_to(height, *range(1, most + 1)),
+            "vectors": up_to(width, *range(1, most + 1)),
+            "unroll": up_to(extents[root.reduced[-1][0]], 1, 2, 4, 8),
         }
         if roles.packable:
             space["prefetch"] = (0, 1, 2) if roles.row else (0, 1)
         elif is_contiguous(roles.contraction.right, roles.lane, root):
             space["stage"] = (0, 1)
         return space
-
-
-def _up_to(limit: int, *choices: int) -> tuple[int, ...]:
-    """The choices below the limit, and the first that reaches it."""
-    below = [choice for choice in choices if choice < limit]
-    return choices[: len(below) + 1]
