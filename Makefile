@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test test-slow bench setup
+.PHONY: demo test test-slow test-pycuda bench setup
 
 # Fetches MiniLM, optimises it for 128 tokens, and prints the speed-up.
 demo: $(READY)
@@ -19,6 +19,11 @@ test: $(READY)
 # Downloads MiniLM, and installs the package into fresh environments.
 test-slow: $(READY)
 	$(BIN)/pytest -m slow
+
+# Builds PyCUDA from source, which needs a CUDA toolkit and some minutes, and runs the GPU tests through it.
+test-pycuda: $(READY)
+	$(BIN)/python tests/gpu/install_pycuda.py
+	$(BIN)/pytest tests/gpu --driver pycuda
 
 # Prints the figures in docs/performance.md. Run nothing else meanwhile.
 bench: $(READY)
