@@ -1,51 +1,29 @@
-/* Registers each region as a custom op. It follows runtime.h, ort.h and the generated tables, which define
- * TC_DOMAIN, TC_CPU_IS_CAPABLE and tc_regions. Running writes nothing shared, so calls may overlap. */
-#include <stdatomic.h>
+/* Registers each region as a custom op. It follows ort.h and the generated tables, which define TC_DOMAIN and
+ * tc_regions. Calls may overlap, since each has a workspace of its own. */
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 #define TRY(call) do { ort_status *failure = (call); if (failure) return failure; } while (0)
 
-enum { REGION_COUNT = sizeof tc_regions / sizeof *tc_regions };
+enum { REGION_COUNT = sizeof tc_regions / sizeof *tc_regions, LONGEST_MESSAGE = 512 };
+
+/* The device's file follows this one, and defines these. */
+static int has_obstacle(char *why, size_t size);
+static const char *provider(const ort_op *op);
+static ort_status *start(void); /* before the first node is created */
+static void stop(void);         /* after the last is destroyed */
+static ort_status *run(const tc_region *region, void **ports, void *context);
 
 static ort_api ort;
 static ort_op ops[REGION_COUNT];
-static void *domain, *cpu_memory;
-
-/* Kernels get ONNX Runtime's threads and memory. */
-typedef struct {
-    tc_runtime runtime;
-    void *context, *allocator;
-} host;
+static void *domain;
+static size_t live_nodes;
+static pthread_mutex_t setting_up = PTHREAD_MUTEX_INITIALIZER;
 
 static int succeeded(ort_status *status) {
     if (status) ORT_ReleaseStatus(status);
     return !status;
-}
-
-static void parallel_for(const tc_runtime *runtime, void (*task)(void *, size_t), size_t count, void *data) {
-    if (!succeeded(ORT_KernelContext_ParallelFor(((const host *)runtime)->context, task, count, 0, data)))
-        for (size_t n = 0; n < count; n++) task(data, n); /* a task that runs twice writes the same again */
-}
-
-static void *allocate(const tc_runtime *runtime, size_t bytes) {
-    void *memory;
-    return succeeded(ORT_AllocatorAlloc(((const host *)runtime)->allocator, bytes, &memory)) ? memory : NULL;
-}
-
-static void release(const tc_runtime *runtime, void *memory) {
-    succeeded(ORT_AllocatorFree(((const host *)runtime)->allocator, memory));
-}
-
-static ort_status *fault(const char *where, int code) {
-    static const char *const causes[] = {
-        [TC_INDEX_OUT_OF_RANGE] = "an index is out of range",
-        [TC_DIVISION_BY_ZERO] = "an integer is divided by zero",
-        [TC_OUT_OF_MEMORY] = "there is not enough memory",
-    };
-    char message[256];
-    snprintf(message, sizeof message, "%s in %s", causes[code], where);
-    return ORT_CreateStatus(code == TC_OUT_OF_MEMORY ? ORT_FAIL : ORT_INVALID_ARGUMENT, message);
 }
 
 static ort_status *check_type(void *value, const tc_type *expected) {
@@ -58,7 +36,8 @@ static ort_status *check_type(void *value, const tc_type *expected) {
         && succeeded(ORT_GetDimensionsCount(info, &rank)) && rank == expected->rank
         && succeeded(ORT_GetDimensions(info, shape, rank)) && !memcmp(shape, expected->shape, rank * sizeof *shape);
     ORT_ReleaseTensorTypeAndShapeInfo(info);
-    return fits ? NULL : ORT_CreateStatus(ORT_INVALID_ARGUMENT, "an input differs from the shape that the bundle was built for");
+    if (fits) return NULL;
+    return ORT_CreateStatus(ORT_INVALID_ARGUMENT, "an input differs from the shape that the bundle was built for");
 }
 
 static ort_status *find_ports(const tc_region *region, void *context, void **ports) {
@@ -77,57 +56,50 @@ static ort_status *find_ports(const tc_region *region, void *context, void **por
     return NULL;
 }
 
-static ort_status *run_steps(const tc_region *region, void **ports, char *workspace, const tc_runtime *runtime) {
-    for (const tc_step *step = region->steps; step < region->steps + region->step_count; step++) {
-        void *tensors[step->arity];
-        for (size_t n = 0; n < step->arity; n++) {
-            tc_place place = step->places[n];
-            tensors[n] = place.area == TC_PORT ? ports[place.at] : workspace + place.at;
-        }
-        int status = step->kernel(tensors, NULL, runtime);
-        if (status) return fault(step->name, status);
+static void find_tensors(const tc_step *step, void **ports, char *workspace, void **tensors) {
+    for (size_t n = 0; n < step->arity; n++) {
+        tc_place place = step->places[n];
+        tensors[n] = place.area == TC_PORT ? ports[place.at] : workspace + place.at;
     }
-    return NULL;
 }
 
 static ort_status *compute(void *state, void *context) {
     const tc_region *region = state;
     void *ports[region->inputs + region->outputs];
-    host call = {{parallel_for, allocate, release}, context, NULL};
     TRY(find_ports(region, context, ports));
-    TRY(ORT_KernelContext_GetAllocator(context, cpu_memory, &call.allocator));
-    char *workspace = region->workspace ? allocate(&call.runtime, region->workspace) : NULL;
-    ort_status *status = region->workspace && !workspace
-        ? fault(region->name, TC_OUT_OF_MEMORY)
-        : run_steps(region, ports, workspace, &call.runtime);
-    if (workspace) release(&call.runtime, workspace);
-    ORT_ReleaseAllocator(call.allocator);
+    return run(region, ports, context);
+}
+
+static ort_status *create(const ort_op *op, ort_api api, const void *info, void **state) {
+    pthread_mutex_lock(&setting_up);
+    ort_status *status = live_nodes ? NULL : start();
+    if (!status) live_nodes++;
+    pthread_mutex_unlock(&setting_up);
+    *state = (void *)&tc_regions[op - ops];
     return status;
 }
 
-/* Every op takes and gives any number of tensors of any types, on the CPU. */
+static void destroy(void *state) {
+    pthread_mutex_lock(&setting_up);
+    if (!--live_nodes) stop();
+    pthread_mutex_unlock(&setting_up);
+}
+
+/* Every op takes and gives any number of tensors of any types. */
 static const char *name(const ort_op *op) { return tc_regions[op - ops].name; }
-static const char *on_cpu(const ort_op *op) { return NULL; }
 static size_t one_list(const ort_op *op) { return 1; }
 static int any_type(const ort_op *op, size_t n) { return ORT_ANY_TYPE; }
 static int variadic(const ort_op *op, size_t n) { return ORT_VARIADIC; }
 static int default_memory(const ort_op *op, size_t n) { return ORT_DEFAULT_MEMORY; }
 static int zero(const ort_op *op) { return 0; }
 static int one(const ort_op *op) { return 1; }
-static void destroy(void *state) {}
-
-static ort_status *create(const ort_op *op, ort_api api, const void *info, void **state) {
-    *state = (void *)&tc_regions[op - ops];
-    return NULL;
-}
 
 static ort_status *create_domain(void) {
     void *created;
-    if (!cpu_memory) TRY(ORT_CreateCpuMemoryInfo(ORT_ARENA_ALLOCATOR, ORT_DEFAULT_MEMORY, &cpu_memory));
     TRY(ORT_CreateCustomOpDomain(TC_DOMAIN, &created));
     for (ort_op *op = ops; op < ops + REGION_COUNT; op++) {
         *op = (ort_op){
-            .version = ORT_API_VERSION, .name = name, .provider = on_cpu,
+            .version = ORT_API_VERSION, .name = name, .provider = provider,
             .input_type = any_type, .input_count = one_list, .input_characteristic = variadic,
             .output_type = any_type, .output_count = one_list, .output_characteristic = variadic,
             .input_memory = default_memory, .fewest_inputs = zero, .fewest_outputs = one,
@@ -140,19 +112,20 @@ static ort_status *create_domain(void) {
     return NULL;
 }
 
-/* Where the CPU or ONNX Runtime is too old, nothing is registered and the model runs its original nodes. */
+/* Where the machine or ONNX Runtime will not do, nothing is registered and the model runs its original nodes. */
 ort_status *RegisterCustomOps(void *options, const ort_base *base) {
-    static atomic_flag busy = ATOMIC_FLAG_INIT;
     ort_api api = base->get_api(ORT_API_VERSION);
-    if (!api || !TC_CPU_IS_CAPABLE) return NULL;
-    while (atomic_flag_test_and_set(&busy)) {}
+    if (!api || has_obstacle(NULL, 0)) return NULL;
+    pthread_mutex_lock(&setting_up);
     if (!ort) ort = api;
     ort_status *status = domain ? NULL : create_domain();
-    atomic_flag_clear(&busy);
+    pthread_mutex_unlock(&setting_up);
     return status ? status : ORT_AddCustomOpDomain(options, domain);
 }
 
+/* Whether the kernels cannot run on this machine, and if so why. */
+int tc_onnx_obstacle(char *why, size_t size) { return has_obstacle(why, size); }
+
 __attribute__((destructor)) static void unload(void) {
     if (domain) ORT_ReleaseCustomOpDomain(domain);
-    if (cpu_memory) ORT_ReleaseMemoryInfo(cpu_memory);
 }

@@ -1,15 +1,18 @@
 """The bundle's shared library: its kernels, tables that describe its ops, and the code that runs them."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 
+from onnx import TensorProto
+
 from tc_onnx.bundle.contents import Contents, CustomOp, Operand
-from tc_onnx.bundle.workspace import plan_workspace
-from tc_onnx.kernels.cpu.render import c_file
+from tc_onnx.bundle.devices import c_file, cuda_kernels, device_code
+from tc_onnx.bundle.workspace import workspace_of
 from tc_onnx.kernels.cpu.toolchain import Toolchain
+from tc_onnx.lang.dtypes import FLOAT
 
 
 @dataclass(frozen=True)
@@ -28,30 +31,23 @@ class Library:
 
 
 def build_library(contents: Contents, toolchain: Toolchain, folder: Path) -> Library:
-    kernels = [contents.tuned[workload].kernel for workload in contents.uses]
-    ort, regions, custom_ops = (
-        files(__package__).joinpath(name).read_text() for name in ("ort.h", "regions.h", "custom_ops.c")
-    )
-    checks = [f'__builtin_cpu_supports("{feature}")' for feature in toolchain.host.instructions.features]
+    device = device_code(contents, toolchain, folder)
     source = "\n".join(
         [
-            c_file("runtime.h"),
-            ort,
-            regions,
-            f"#define TC_CPU_IS_CAPABLE ({' && '.join(checks) or 1})",
-            # Hidden, so that another bundle's kernel of the same name cannot take its place.
-            *(f'__attribute__((visibility("hidden"))) tc_kernel {kernel.workload.name};' for kernel in kernels),
+            *device.declarations,
+            c_file("ort.h"),
+            c_file("regions.h"),
             "static const tc_region tc_regions[] = {",
             *(line for op in contents.ops for line in _region(contents, op)),
             "};",
-            custom_ops,
+            c_file("custom_ops.c"),
+            device.ops,
         ]
     )
-    objects = [kernel.compile(toolchain, folder) for kernel in kernels]
-    digest = hashlib.sha256(repr([source, *(path.name for path in objects)]).encode()).hexdigest()[:12]
+    digest = hashlib.sha256(repr([source, *(path.name for path in device.objects)]).encode()).hexdigest()[:12]
     # This unit is built for any CPU of the architecture, because it is what asks which CPU it is on.
     unit = toolchain.compile(f'#define TC_DOMAIN "{_domain(digest)}"\n{source}', folder, ["-O1"])
-    return Library(toolchain.link([unit, *objects], folder), digest)
+    return Library(toolchain.link([unit, *device.objects], folder, device.link_flags), digest)
 
 
 def _domain(digest: str) -> str:
@@ -61,27 +57,32 @@ def _domain(digest: str) -> str:
 def _region(contents: Contents, op: CustomOp) -> Iterator[str]:
     graph, operands = contents.graph, contents.operands(op)
     ports = {operand: n for n, operand in enumerate([*operands, *map(Operand, op.region.outputs)])}
-    escaping = {name for name in op.plan.written if contents.values.get(name) in op.region.outputs}
-    offsets, workspace = plan_workspace(op.plan.calls, escaping)
+    workspace = workspace_of(contents, op)
+    offsets, zeroed = workspace.offsets, workspace.zeroed
 
     def port_type(value: str) -> str:
         if value in graph.constants:
             return "{0}"
-        sizes = graph.sizes(value) or ()
-        element, shape = graph.types[value].tensor_type.elem_type, _array("int64_t", map(str, sizes or [0]))
-        return f"{{{element}, {len(sizes)}, {shape}}}"
+        return _type(graph.types[value].tensor_type.elem_type, graph.sizes(value) or ())
 
     def place(name: str, operand: Operand) -> str:
         return f"{{TC_WORKSPACE, {offsets[name]}}}" if name in offsets else f"{{TC_PORT, {ports[operand]}}}"
 
-    yield f'    {{"{op.name}", {len(operands)}, {len(op.region.outputs)},'
-    yield f"     {_array('tc_type', (port_type(operand.value) for operand in ports))},"
-    yield f"     {workspace}, {len(op.plan.calls)}, (const tc_step[]){{"
+    types = [port_type(operand.value) for operand in ports]
+    if cuda_kernels(contents):
+        types.append(_type(TensorProto.FLOAT, [math.ceil(workspace.nbytes / FLOAT.itemsize)]))
+    yield f'    {{"{op.name}", {len(operands)}, {len(types) - len(operands)}, {_array("tc_type", types)},'
+    yield f"     {workspace.nbytes}, {{{zeroed.start}, {len(zeroed)}}}, {len(op.plan.calls)}, (const tc_step[]){{"
     for call in op.plan.calls:
         places = [*map(place, call.inputs, contents.sources(call))]
         places += [place(name, Operand(contents.values.get(name, ""))) for name in call.outputs]
-        yield f'        {{{call.workload.name}, "{call.workload.name}", {len(places)}, {_array("tc_place", places)}}},'
+        places += [f"{{TC_WORKSPACE, {offset}}}" for offset in workspace.extras]
+        yield f'        {{&{call.workload.name}, "{call.workload.name}", {len(places)}, {_array("tc_place", places)}}},'
     yield "    }},"
+
+
+def _type(element: int, sizes: Sequence[int]) -> str:
+    return f"{{{element}, {len(sizes)}, {_array('int64_t', map(str, sizes or [0]))}}}"
 
 
 def _array(element: str, items: Iterable[str]) -> str:

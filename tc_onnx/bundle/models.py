@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import helper
 
 from tc_onnx.bundle.contents import Contents, CustomOp, Operand
+from tc_onnx.bundle.devices import cuda_kernels
 from tc_onnx.bundle.weights import Weights
 from tc_onnx.graph.model import Model
 
@@ -37,13 +39,18 @@ def rewritten_model(contents: Contents, weights: Weights, domain: str) -> onnx.M
     declared = {value.name: value for value in model.proto.graph.value_info}
     declared |= {name: onnx.ValueInfoProto(name=name) for op in contents.ops for name in op.region.outputs}
     inner = [name for node in nodes for name in node.output if name in declared and name not in model.outputs]
+    workspaces = [
+        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None])
+        for op in contents.ops
+        for name in _workspace_outputs(contents, op)
+    ]
     result = _with_graph(
         model,
         node=nodes,
         initializer=map(weights.initializer, stored),
         input=map(typed, model.inputs),
         output=map(typed, model.proto.graph.output),
-        value_info=[typed(declared[name]) for name in inner],
+        value_info=[*(typed(declared[name]) for name in inner), *workspaces],
     )
     result.functions.extend(functions)
     result.opset_import.append(helper.make_opsetid(domain, 1))
@@ -70,9 +77,16 @@ def _function(contents: Contents, op: CustomOp, weights: Weights, domain: str) -
                 weights.unpack(forms[value]) if value in forms else weights.constant(value, contents.graph.array(value))
             )
     body += [node.proto for node in op.region.nodes]
+    workspaces = _workspace_outputs(contents, op)
+    body += [node for name in workspaces for node in weights.constant(name, np.zeros(1, np.float32))]
     inputs = [weights.initializer(operand).name if operand.packing else operand.value for operand in operands]
     opsets = [helper.make_opsetid("", contents.graph.model.opset)]
-    return helper.make_function(domain, op.name, inputs, op.region.outputs, body, opsets)
+    return helper.make_function(domain, op.name, inputs, [*op.region.outputs, *workspaces], body, opsets)
+
+
+def _workspace_outputs(contents: Contents, op: CustomOp) -> list[str]:
+    """On a GPU the workspace is an output that nothing reads, which ONNX Runtime allocates in its stream's order."""
+    return [f"{contents.graph.model.unused_prefix}{op.name}"] if cuda_kernels(contents) else []
 
 
 def _with_graph(model: Model, **fields: Iterable[Any]) -> onnx.ModelProto:

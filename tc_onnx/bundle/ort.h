@@ -33,6 +33,7 @@ typedef struct {
 #define ORT_ReleaseTensorTypeAndShapeInfo ORT_FUNCTION(99, void, void *)
 #define ORT_ReleaseCustomOpDomain ORT_FUNCTION(101, void, void *)
 #define ORT_ReleaseAllocator ORT_FUNCTION(132, void, void *)
+#define ORT_KernelContext_GetGPUComputeStream ORT_FUNCTION(193, ort_status *, void *, void **)
 #define ORT_KernelContext_GetAllocator ORT_FUNCTION(253, ort_status *, void *, void *, void **)
 #define ORT_KernelContext_ParallelFor \
     ORT_FUNCTION(274, ort_status *, void *, void (*)(void *, size_t), size_t, size_t, void *)

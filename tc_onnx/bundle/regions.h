@@ -1,4 +1,4 @@
-/* The tables that describe a bundle's custom ops. They are generated, and `custom_ops.c` runs them. */
+/* The tables that describe a bundle's custom ops. They are generated. The device's header defines tc_kernel. */
 typedef struct {
     int element; /* ONNX's number for the type, or 0 for a constant, which needs no checking */
     size_t rank;
@@ -21,7 +21,8 @@ typedef struct {
     const char *name;
     size_t inputs, outputs;
     const tc_type *ports;
-    size_t workspace;
+    size_t workspace;                    /* in bytes */
+    struct { size_t at, bytes; } zeroed; /* the part of it that must be 0 before the first step */
     size_t step_count;
     const tc_step *steps;
 } tc_region;
