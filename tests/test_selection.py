@@ -4,10 +4,11 @@ import pytest
 
 from tc_onnx import selection
 from tc_onnx.graph.timing import Race, Spread
+from tc_onnx.patterns.translate import PATTERNS
 from tests.support.bundles import assert_same_results, manifest, optimised
 from tests.support.models import model_from_text, normal
 
-# ONNX Runtime fuses the Relu into the first Conv, so a kernel for it can only cost time.
+# The Convs are left to ONNX Runtime. It fuses the Relu into the first, so a kernel for it can only cost time.
 MODEL = model_from_text(
     """g (float[1, 8, 6, 6] x) => (y) {
         a = Conv(x, w)  r = Relu(a)  b = Conv(r, w)  s = Sin(b)  m = Mul(s, b)  y = Softmax(m)
@@ -27,6 +28,7 @@ def script(monkeypatch):
 
         monkeypatch.setattr(selection, "race", race)
 
+    monkeypatch.delitem(PATTERNS, "Conv")
     real_costs = selection.costs
     monkeypatch.setattr(
         selection, "costs", lambda *arguments: [selection.Cost(cost.nodes, 1.0) for cost in real_costs(*arguments)]
