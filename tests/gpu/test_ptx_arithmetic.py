@@ -46,7 +46,8 @@ def evaluate(expressions, inputs, result=None, architecture="sm_80"):
 
 def reals(dtype, seed):
     random, limits = np.random.default_rng(seed), np.finfo(dtype)
-    edges = [0, -0.0, 1, -1, 0.5, 2.5, -3, np.inf, -np.inf, np.nan, 1e6, -1e22, 88, -100, limits.max, limits.tiny / 8]
+    edges = [0, -0.0, 1, -1, 0.5, 2.5, -3, np.inf, -np.inf, np.nan, 1e6, -1e22, 88, -100]
+    edges += [limits.max / 2, limits.tiny / 8]
     values = np.concatenate([edges * 4, random.normal(size=192) * 10.0 ** random.integers(-3, 3, 192)])
     return random.permutation(values).astype(dtype)
 

@@ -95,7 +95,7 @@ class Batch:
     def _violation(self, kind, instruction, culprits):
         row, thread = first(spread(culprits, self.shape))
         place = f"block {self.block[row, 0]}, thread {thread}"
-        return Violation(f"{kind}: {instruction} in {self.grid.function.name}, {place}")
+        return Violation(f"{kind}: '{instruction.text}' in {self.grid.function.name}, {place}")
 
 
 def _widest_meeting(block):

@@ -67,7 +67,7 @@ def _cut(listing):
             try:
                 block.steps.append((decode(item.opcode, operands), item, []))
             except Unsupported as error:
-                raise Unsupported(f"{error} in {item}") from None
+                raise Unsupported(f"{error} in '{item.text}'") from None
         block.uses.append((operands.reads, operands.writes))
         if not item.is_implied:
             block.opcodes.append(item.opcode)

@@ -17,9 +17,7 @@ TYPES = {
 }
 CARRY = "carry flag"
 
-_STATEMENT = re.compile(
-    r"\s*(?:(?P<brace>[{}])|\.loc\s+\d+\s+(?P<line>\d+)[^\n]*|(?P<label>[\w$]+):(?!:)|(?P<statement>[^;]+);)"
-)
+_STATEMENT = re.compile(r"\s*(?:(?P<brace>[{}])|(?P<label>[\w$]+):(?!:)|(?P<statement>[^;]+);)")
 _INSTRUCTION = re.compile(r"(?:@(!?[%\w$]+) )?([a-z][\w.:]*) ?(.*)")
 _OPERAND = re.compile(r"\{[^}]*\}|\([^)]*\)|[^,\s][^,]*")
 
@@ -75,12 +73,8 @@ class Instruction:
     operands: list[str]
     scope: ChainMap
     text: str
-    line: int  # of the CUDA source
     guard: str | None = None  # only a branch has one
     is_implied: bool = False  # made from another instruction's guard
-
-    def __str__(self):
-        return f"'{self.text}' (line {self.line})"
 
 
 class Listing:
@@ -89,7 +83,6 @@ class Listing:
         self.register_sizes = []
         self.local_bytes = 0
         self.tables = [value for value in names.values() if isinstance(value, Table)]
-        self._line = 0
         self._names = ChainMap({CARRY: self.new_register(1)}, names)
         self._add_body(kernel, {name: KernelParameter(n) for n, name in enumerate(kernel.parameters)}, ())
 
@@ -105,8 +98,6 @@ class Listing:
         for match in _STATEMENT.finditer(routine.body):
             if match["brace"]:
                 scope = scope.new_child() if match["brace"] == "{" else scope.parents
-            elif match["line"]:
-                self._line = int(match["line"])
             elif match["label"]:
                 scope[match["label"]] = Label()
                 self.items.append(scope[match["label"]])
@@ -135,16 +126,16 @@ class Listing:
             raise Unsupported(f"unknown statement: {text}")
         guard, opcode, operands = match[1], match[2], [part.strip() for part in _OPERAND.findall(match[3])]
         if opcode in ("bra", "bra.uni", "ret"):
-            self.items.append(Instruction(opcode, operands or ["return"], scope, text, self._line, guard))
+            self.items.append(Instruction(opcode, operands or ["return"], scope, text, guard))
             return
         if guard:
             unless = guard[1:] if guard.startswith("!") else f"!{guard}"
             skip = Label()
-            self.items.append(Instruction("bra", ["skip"], scope.new_child({"skip": skip}), text, 0, unless, True))
+            self.items.append(Instruction("bra", ["skip"], scope.new_child({"skip": skip}), text, unless, True))
         if opcode in ("call", "call.uni"):
             self._inline(operands, scope, callers)
         else:
-            self.items.append(Instruction(opcode, operands, scope, text, self._line))
+            self.items.append(Instruction(opcode, operands, scope, text))
         if guard:
             self.items.append(skip)
 
