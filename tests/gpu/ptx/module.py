@@ -12,7 +12,7 @@ from tests.gpu.ptx.syntax import TYPES, Listing, Routine, SharedArray, Table
 _SECTION = b".nv_debug_ptx_txt"
 _DECLARATION = re.compile(
     r"""\s*(?:
-      \.version\ [\d.]+ | \.address_size\ 64
+      \.version\ [\d.]+ | \.address_size\ 64 | \.file\s[^\n]* | \.section\s+\.debug_\w+\s*\{[^}]*\}
     | \.target\ sm_(?P<capability>\d+)[af]?
     | \.extern\ \.shared\ \.align\ \d+\ \.b8\ (?P<shared>[\w$]+)\[\];
     | (?:\.visible\ )?\.(?:global|const)\ \.align\ \d+\ \.b8\ (?P<table>[\w$]+)\[(?P<size>\d+)\]
