@@ -1,5 +1,6 @@
 """The public functions. The compiler is imported only once one of them is called."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ class Result:
 
     path: Path
     library: Path | None  # None where no kernel was kept
-    speedup: float  # over fully optimised ONNX Runtime on the original file
+    speedup: float  # over fully optimised ONNX Runtime on the original file; NaN if the bundle could not run here
     error: float  # the largest difference from the original, as a fraction of its largest output
 
 
@@ -30,6 +31,8 @@ def optimize(
     output: StrPath | None = None,
     *,
     target: str = "auto",
+    cuda_arch: str | None = None,
+    tf32: bool = True,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
     load_inputs: StrPath | None = None,
@@ -44,6 +47,8 @@ def optimize(
         Path(model),
         Path(output if output is not None else f"{Path(model).stem}.tc"),
         target,
+        cuda_arch,
+        tf32,
         {name: checked_sizes(name, shape) for name, shape in (input_shapes or {}).items()},
         {name: checked_sizes(name, [size])[0] for name, size in (dims or {}).items()},
         Path(load_inputs) if load_inputs is not None else None,
@@ -60,12 +65,13 @@ def optimize(
     if verbose:
         terminal.show_bundle(options.output, manifest, race)
     library = options.output / manifest.library if manifest.library else None
-    return Result(options.output, library, race.speedup.median if race else 1.0, manifest.error)
+    untimed = math.nan if library else 1.0
+    return Result(options.output, library, race.speedup.median if race else untimed, manifest.error)
 
 
 def load(bundle: StrPath, *, threads: int | None = None) -> Any:
     """An `onnxruntime.InferenceSession` for a bundle. Its library is native code, so load only bundles you trust."""
     check_threads(threads)
-    from tc_onnx.bundle.manifest import open_bundle
+    from tc_onnx.bundle.loading import open_bundle
 
     return open_bundle(Path(bundle), threads)

@@ -1,32 +1,31 @@
 """From a graph to a bundle's contents: translate, cut into regions, fuse and tune."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 
 from tc_onnx.bundle.contents import Contents, CustomOp
-from tc_onnx.fuse.plan import plan
+from tc_onnx.fuse.plan import KernelCall, plan
+from tc_onnx.fuse.policy import Appetite
 from tc_onnx.graph.analysis import Graph
 from tc_onnx.graph.model import Node
 from tc_onnx.graph.regions import Region, partition
+from tc_onnx.kernels.structure import as_contraction
+from tc_onnx.kernels.workload import Workload
 from tc_onnx.patterns.translate import Translation
 from tc_onnx.tune.tuner import Tuned, Tuner
 from tc_onnx.tune.workers import Failure
 
 
 class Compiler:
-    def __init__(self, graph: Graph, tuner: Tuner) -> None:
-        self.graph, self.tuner = graph, tuner
+    def __init__(self, graph: Graph, tuner: Tuner, appetite: Appetite) -> None:
+        self.graph, self.tuner, self.appetite = graph, tuner, appetite
         self.translation = Translation(graph)
 
     def compile(self, refusals: Mapping[Node, str]) -> Contents:
         """Compiles every node that has a translation, except those refused here."""
         refusals = {**self.translation.refusals, **refusals}
-        ours = {node for node in self.graph.nodes if node not in refusals}
-        parts = [
-            self._custom_op(f"Region{number}", part) if isinstance(part, Region) else part
-            for number, part in enumerate(partition(self.graph, ours))
-        ]
-        calls = [call for part in parts if isinstance(part, CustomOp) for call in part.plan.calls]
+        parts = self._parts(refusals)
+        calls = _calls(parts)
         results = self.tuner.tune(Counter(call.workload for call in calls))
         failures = {
             number: f"its kernel failed: {result.reason}"
@@ -35,11 +34,33 @@ class Compiler:
             for number in call.origins
         }
         if failures:
-            return self.compile(refusals | {node: failures[node.number] for node in ours if node.number in failures})
+            return self.compile(refusals | {n: failures[n.number] for n in self.graph.nodes if n.number in failures})
         tuned = {workload: result for workload, result in results.items() if isinstance(result, Tuned)}
         return Contents(self.graph, parts, self.translation.tensors.values, tuned, refusals)
+
+    def products_in(self, is_chosen: Callable[[Workload], bool]) -> list[Node]:
+        """The nodes whose contractions would be in the chosen kernels, without the nodes that are fused with them."""
+        chosen = {
+            n
+            for call in _calls(self._parts(self.translation.refusals))
+            if is_chosen(call.workload)
+            for n in call.origins
+        }
+        statements = self.translation.statements
+        return [node for node in statements if node.number in chosen and any(map(as_contraction, statements[node]))]
+
+    def _parts(self, refusals: Container[Node]) -> list[CustomOp | Node]:
+        ours = {node for node in self.graph.nodes if node not in refusals}
+        return [
+            self._custom_op(f"Region{number}", part) if isinstance(part, Region) else part
+            for number, part in enumerate(partition(self.graph, ours))
+        ]
 
     def _custom_op(self, name: str, region: Region) -> CustomOp:
         comprehension, values = self.translation.comprehension(region), self.translation.tensors.values
         constants = {tensor.name for tensor in comprehension.inputs if values[tensor.name] in self.graph.constants}
-        return CustomOp(name, region, plan(comprehension, constants, self.tuner.setting.toolchain.host.caches[1]))
+        return CustomOp(name, region, plan(comprehension, constants, self.appetite))
+
+
+def _calls(parts: Iterable[CustomOp | Node]) -> list[KernelCall]:
+    return [call for part in parts if isinstance(part, CustomOp) for call in part.plan.calls]

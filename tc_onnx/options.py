@@ -22,6 +22,8 @@ class Options:
     model: Path
     output: Path
     target: str
+    cuda_arch: str | None
+    tf32: bool
     input_shapes: Mapping[str, Sequence[int]]
     dims: Mapping[str, int]
     inputs: Path | None
@@ -31,8 +33,10 @@ class Options:
     cache_dir: Path
 
     def __post_init__(self) -> None:
-        if self.target not in ("auto", "cpu"):
-            raise InputError(f"the target '{self.target}' is not available; use 'cpu' or 'auto'")
+        if self.target not in ("auto", "cpu", "cuda"):
+            raise InputError(f"the target '{self.target}' is not available; use 'auto', 'cpu' or 'cuda'")
+        if self.target == "cpu" and self.cuda_arch is not None:
+            raise InputError("a CUDA architecture makes no sense with the target 'cpu'")
         if not 0 <= self.budget < math.inf:
             raise InputError(f"the budget must be 0 or more seconds, not {self.budget}")
         check_threads(self.threads)

@@ -10,20 +10,20 @@ from pathlib import Path
 import onnx
 
 from tc_onnx.bundle.destination import publish, require_replaceable, staging
-from tc_onnx.bundle.manifest import Manifest, open_bundle
+from tc_onnx.bundle.loading import open_bundle, provider_of, why_not_its_kernels
+from tc_onnx.bundle.manifest import Manifest
 from tc_onnx.compilation import Compiler
-from tc_onnx.errors import InputError
+from tc_onnx.deployment import find_deployment
+from tc_onnx.errors import InputError, RunError
 from tc_onnx.graph.analysis import Graph, analyse, held_against_a_run
 from tc_onnx.graph.feeds import generated_feeds, load_feed
 from tc_onnx.graph.model import Model
 from tc_onnx.graph.pinning import format_shape, pin, shape_of
-from tc_onnx.graph.sessions import explained, open_session, session_options
+from tc_onnx.graph.sessions import CPU, explained, open_session, session_options
 from tc_onnx.graph.timing import Race, race
 from tc_onnx.kernels.cpu.target import available_cores
-from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.options import Options
 from tc_onnx.selection import Selection
-from tc_onnx.tune.bench import Setting
 from tc_onnx.tune.records import Cache
 from tc_onnx.tune.tuner import Progress, Tuner
 from tc_onnx.tune.workers import Workers
@@ -38,15 +38,16 @@ def optimize(options: Options, progress: Progress) -> tuple[Manifest, Race | Non
     input_types = pin(model, options.input_shapes, options.dims)
     with ExitStack() as cleanup:
         scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tc-onnx-")))
-        setting = Setting(Toolchain.find(), scratch, options.threads or available_cores())
-        workers = cleanup.enter_context(closing(Workers(setting, min(available_cores(), _MOST_WORKERS))))
+        deployment = find_deployment(options, scratch)
+        workers = cleanup.enter_context(closing(Workers(deployment.backend, min(available_cores(), _MOST_WORKERS))))
 
         progress("Reading the model", None)
         graph, reference = _examine(model, input_types, options.inputs)
         graph = held_against_a_run(graph, reference.feeds[0])
         _warn_of_open_inputs(graph)
-        tuner = Tuner(setting, workers, Cache(options.cache_dir), options.budget, progress)
-        selection = Selection(Compiler(graph, tuner), reference, cleanup.enter_context(staging(options.output)))
+        tuner = Tuner(deployment.backend, workers, Cache(options.cache_dir), options.budget, progress)
+        compiler, drafts = Compiler(graph, tuner, deployment.appetite), cleanup.enter_context(staging(options.output))
+        selection = Selection(compiler, reference, deployment.provider, drafts)
         chosen = selection.choose(keep_all=options.keep_all)
         manifest = chosen.draft.finish(chosen.error, chosen.race)
         publish(chosen.draft.folder, options.output, options.model)
@@ -56,20 +57,25 @@ def optimize(options: Options, progress: Progress) -> tuple[Manifest, Race | Non
 @dataclass(frozen=True)
 class Benchmark:
     race: Race
-    threads: int
+    threads: int | None  # None on a GPU
     error: float
 
 
 def bench(bundle: Path, threads: int | None, rounds: int, inputs: Path | None) -> Benchmark:
     manifest = Manifest.read(bundle)
     threads = threads or manifest.threads
-    session = open_bundle(bundle, threads)
+    with explained(InputError, f"the bundle '{bundle}' cannot be loaded"):
+        if why := why_not_its_kernels(bundle, manifest):
+            raise RunError(f"the bundle's kernels cannot run here, since {why}")
+    session, provider = open_bundle(bundle, threads), provider_of(manifest)
     model = Model(bundle / manifest.original)
     _, reference = _examine(model, pin(model, manifest.input_shapes, {}), inputs)
     with explained(InputError, f"the bundle '{bundle}' does not run"):
-        original = open_session(model.path, session_options(threads=threads), as_deployed=True)
+        original = open_session(model.path, session_options(threads=threads), provider, as_deployed=True)
         error = max(reference.errors(session))
-        return Benchmark(race(original, session, reference.feeds[0], rounds=rounds), threads, error)
+        return Benchmark(
+            race(original, session, reference.feeds[0], rounds=rounds), threads if provider == CPU else None, error
+        )
 
 
 def _examine(model: Model, input_types: Mapping[str, onnx.TypeProto], inputs: Path | None) -> tuple[Graph, Reference]:

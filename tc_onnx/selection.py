@@ -15,7 +15,7 @@ from tc_onnx.compilation import Compiler
 from tc_onnx.errors import RunError
 from tc_onnx.graph.model import Node
 from tc_onnx.graph.profile import Cost, costs
-from tc_onnx.graph.sessions import Session, explained, open_session, session_options
+from tc_onnx.graph.sessions import CPU, Provider, explained, open_session, session_options
 from tc_onnx.graph.timing import Race, Spread, race
 from tc_onnx.verification import Reference
 
@@ -24,29 +24,37 @@ from tc_onnx.verification import Reference
 class Candidate:
     draft: Draft
     error: float
-    race: Race | None = None  # against the user's own file, if there was any kernel to time
+    race: Race | None = None  # against the user's own file, if there was any kernel and it could run
 
 
 class Selection:
-    def __init__(self, compiler: Compiler, reference: Reference, folder: Path) -> None:
-        self.compiler, self.reference = compiler, reference
-        self.setting, self.progress = compiler.tuner.setting, compiler.tuner.progress
+    def __init__(self, compiler: Compiler, reference: Reference, provider: Provider | None, folder: Path) -> None:
+        self.compiler, self.reference, self.provider = compiler, reference, provider
+        self.backend, self.progress = compiler.tuner.backend, compiler.tuner.progress
         self._folders = (folder / str(number) for number in count())
 
     def choose(self, *, keep_all: bool) -> Candidate:
-        """The faster of all kernels and all but the suspects, if that surely beats the original."""
+        """The faster of all kernels and all but the suspects, if that surely beats the original.
+
+        Where the bundle cannot be run, the suspects get no such chance.
+        """
+        if (provider := self.provider) is None:
+            return self._candidate({} if keep_all else self._large_products())
         best = self._candidate({})
         contents = best.draft.contents
         if not contents.ops:
             return best
         self.progress("Timing the bundle against the original", None)
-        if not keep_all and (suspects := suspected_losers(contents, self._profile())):
-            rival = self._candidate(dict.fromkeys(suspects, "ONNX Runtime runs it faster"))
-            if rival.draft.library and self._race(best.draft.open(), rival.draft).speedup.median > 1:
+        if not keep_all and (suspects := self._suspects(contents)):
+            rival, feed = self._candidate(suspects), self.reference.feeds[0]
+            if (
+                rival.draft.library
+                and race(best.draft.open(provider), rival.draft.open(provider), feed).speedup.median > 1
+            ):
                 best = rival
         with explained(RunError, "the original model cannot be timed with ONNX Runtime's optimisations on"):
-            original = open_session(contents.graph.model.path, session_options(threads=self.setting.threads))
-            result = self._race(original, best.draft)
+            original = open_session(contents.graph.model.path, session_options(threads=self.backend.threads), provider)
+            result = race(original, best.draft.open(provider), self.reference.feeds[0])
         if keep_all or result.is_faster:
             return replace(best, race=result)
         reason = f"the model is not surely faster with kernels ({result.speedup.median:.2f}x)"
@@ -54,19 +62,25 @@ class Selection:
         return replace(original_only, race=replace(result, after=result.before, speedup=Spread(1.0, 1.0, 1.0)))
 
     def _candidate(self, refusals: Mapping[Node, str]) -> Candidate:
-        draft = Draft.write(self.compiler.compile(refusals), self.setting, next(self._folders))
+        draft = Draft.write(self.compiler.compile(refusals), self.backend, next(self._folders))
         if draft.library is None:
             return Candidate(draft, 0.0)
         self.progress("Checking the bundle against the original", None)
-        return Candidate(draft, self.reference.verify(draft))
+        return Candidate(draft, self.reference.verify(draft, self.provider))
 
-    def _race(self, before: Session, after: Draft) -> Race:
-        return race(before, after.open(), self.reference.feeds[0])
+    def _suspects(self, contents: Contents) -> dict[Node, str]:
+        if self.provider != CPU:  # where ONNX Runtime's profile has the time to launch a node, and not to run it
+            return self._large_products()
+        return dict.fromkeys(suspected_losers(contents, self._profile()), "ONNX Runtime runs it faster")
+
+    def _large_products(self) -> dict[Node, str]:
+        nodes = self.compiler.products_in(self.backend.is_for_a_library)
+        return dict.fromkeys(nodes, "a large plain product is left to cuBLAS and cuDNN")
 
     def _profile(self) -> list[Cost]:
         (folder := next(self._folders)).mkdir()
         with suppress(RunError), explained(RunError, "ONNX Runtime cannot profile its optimised model"):
-            return costs(self.compiler.graph, self.reference.feeds[0], self.setting.threads, folder)
+            return costs(self.compiler.graph, self.reference.feeds[0], self.backend.threads, folder)
         return []  # with no suspects, the race against the original still decides
 
 

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,7 @@ from tc_onnx.fuse.plan import KernelCall, Plan
 from tc_onnx.graph.model import Array
 from tc_onnx.graph.pinning import format_shape
 from tc_onnx.graph.probes import observe_values
-from tc_onnx.graph.sessions import Feed, Session, explained, open_session, session_options
-from tc_onnx.kernels.cpu.runner import Runner
+from tc_onnx.graph.sessions import Feed, Provider, Session, explained, open_session, session_options
 from tc_onnx.lang.evaluate import evaluate
 from tc_onnx.lang.ir import Comprehension
 from tc_onnx.lang.traverse import reads
@@ -50,18 +49,23 @@ class Reference:
         pairs = zip(self.feeds, self.outputs, strict=True)
         return [relative_error(session.run(None, feed), outputs) for feed, outputs in pairs]
 
-    def verify(self, draft: Draft) -> float:
-        """The draft's largest error. It must also be right without its library."""
-        allowed = tolerance(draft.contents.graph.significant_bits)
+    def verify(self, draft: Draft, provider: Provider | None) -> float:
+        """The draft's largest error. With no provider to run it, that of the values that leave its custom ops.
+
+        It must also be right without its library.
+        """
+        allowed = tolerance(_significant_bits(draft, provider))
         with explained(InternalError, "the bundle does not run, and was not written"):
-            errors = self.errors(draft.open())
+            errors = self.errors(draft.open(provider)) if provider else [_worst_port(draft, f) for f in self.feeds]
             if (worst := max(errors)) > allowed:
                 mismatch = f"the bundle differs from the original {_amount(worst)}, so nothing was written"
-                if culprit := _first_differing_kernel(draft, self.feeds[errors.index(worst)], allowed):
-                    raise InternalError(f"{mismatch}. The first kernel that differs is {culprit}")
+                for call, value, error in _kernel_errors(draft, self.feeds[errors.index(worst)]):
+                    if error > allowed:
+                        culprit = f"{_describe(draft.contents, call)}, whose '{value}' is off {_amount(error)}"
+                        raise InternalError(f"{mismatch}. The first kernel that differs is {culprit}")
                 raise RunError(f"{mismatch}. No kernel differs: the model is random, or it magnifies rounding errors")
             fallback = max(self.errors(open_session(draft.folder / MODEL, session_options(optimised=False))))
-            if fallback > allowed:
+            if fallback > tolerance(draft.contents.graph.significant_bits):
                 raise InternalError(f"without its library the bundle differs {_amount(fallback)}; nothing was written")
         return worst
 
@@ -78,25 +82,40 @@ def _amount(error: float) -> str:
     return f"by {error:.1e} of the largest value"
 
 
-def _first_differing_kernel(draft: Draft, feed: Feed, allowed: float) -> str | None:
-    """Runs the kernels one by one, and compares each value that the original model also has."""
-    contents, setting = draft.contents, draft.setting
+def _significant_bits(draft: Draft, provider: Provider | None) -> int:
+    """The precision of the coarsest rounding in what is run. A node that is left to the provider may be a product."""
+    contents, product_bits = draft.contents, draft.backend.product_bits
+    bits = [workload.significant_bits(product_bits) for workload in contents.uses if not draft.backend.estimator]
+    bits += [product_bits] * bool(provider and contents.refusals)
+    return min([contents.graph.significant_bits, *bits])
+
+
+def _worst_port(draft: Draft, feed: Feed) -> float:
+    ports = {value for op in draft.contents.ops for value in op.region.outputs}
+    return max((error for _, value, error in _kernel_errors(draft, feed) if value in ports), default=0.0)
+
+
+def _kernel_errors(draft: Draft, feed: Feed) -> Iterator[tuple[KernelCall, str, float]]:
+    """Runs the kernels one by one, and compares each value that the original model also has.
+
+    Where the hardware is not here, the reference evaluator runs their comprehensions.
+    """
+    contents, runner = draft.contents, None if draft.backend.estimator else draft.backend.runner()
     expected = _intermediates(contents, feed)
-    runner = Runner(setting.toolchain, setting.folder, threads=1)
     arrays: dict[str, Array] = {}
     for op in contents.ops:
         for call in op.plan.calls:
+            comprehension, kernel = call.workload.comprehension, contents.tuned[call.workload].kernel
             inputs = [
                 (arrays[name] if name in arrays else expected[contents.values[name]]).reshape(tensor.sizes)
-                for name, tensor in zip(call.inputs, call.workload.comprehension.inputs, strict=True)
+                for name, tensor in zip(call.inputs, comprehension.inputs, strict=True)
             ]
-            arrays.update(zip(call.outputs, runner.run(contents.tuned[call.workload].kernel, inputs), strict=True))
+            outputs = runner.run(kernel, inputs) if runner else evaluate(comprehension, inputs)
+            arrays.update(zip(call.outputs, outputs, strict=True))
             for name in filter(contents.values.__contains__, call.outputs):
                 wanted = expected[contents.values[name]]
-                error = relative_error(_as_defined(op.plan, name, arrays[name]).reshape(wanted.shape), wanted)
-                if error > allowed:
-                    return f"{_describe(contents, call)}, whose '{contents.values[name]}' is off {_amount(error)}"
-    return None
+                actual = _as_defined(op.plan, name, arrays[name]).reshape(wanted.shape)
+                yield call, contents.values[name], relative_error(actual, wanted)
 
 
 def _describe(contents: Contents, call: KernelCall) -> str:

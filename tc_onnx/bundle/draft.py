@@ -9,10 +9,13 @@ from tc_onnx.bundle.contents import Contents
 from tc_onnx.bundle.library import build_library
 from tc_onnx.bundle.manifest import FILE_NAME, MODEL, Manifest
 from tc_onnx.bundle.models import original_model, rewritten_model
+from tc_onnx.bundle.obstacle import obstacle
 from tc_onnx.bundle.weights import Weights
-from tc_onnx.graph.sessions import Session, open_session, session_options
+from tc_onnx.errors import RunError
+from tc_onnx.graph.sessions import Provider, Session, open_session, session_options
 from tc_onnx.graph.timing import Race
-from tc_onnx.tune.bench import Setting
+from tc_onnx.tune.backend import Backend
+from tc_onnx.tune.records import Record
 
 _ORIGINAL = "original.onnx"
 
@@ -20,33 +23,36 @@ _ORIGINAL = "original.onnx"
 @dataclass(frozen=True)
 class Draft:
     contents: Contents
-    setting: Setting
+    backend: Backend
     folder: Path
     weights: Weights
     library: Path | None
 
     @classmethod
-    def write(cls, contents: Contents, setting: Setting, folder: Path) -> "Draft":
+    def write(cls, contents: Contents, backend: Backend, folder: Path) -> "Draft":
         """Writes what running needs. With no kernels, that is the original model."""
         folder.mkdir()
         model, weights = contents.graph.model, Weights(contents.graph, folder)
         if contents.ops:
-            library = build_library(contents, setting.toolchain, setting.folder)
+            library = build_library(contents, backend.toolchain, backend.folder)
             (folder / MODEL).write_bytes(rewritten_model(contents, weights, library.domain).SerializeToString())
             shutil.copy(library.path, folder / library.file_name)
-            return cls(contents, setting, folder, weights, folder / library.file_name)
+            return cls(contents, backend, folder, weights, folder / library.file_name)
         if model.is_self_contained:
             shutil.copyfile(model.path, folder / MODEL)
         else:
             (folder / MODEL).write_bytes(original_model(model, weights).SerializeToString())
-        return cls(contents, setting, folder, weights, None)
+        return cls(contents, backend, folder, weights, None)
 
-    def open(self) -> Session:
-        return open_session(self.folder / MODEL, session_options(threads=self.setting.threads, library=self.library))
+    def open(self, provider: Provider) -> Session:
+        if self.library and (why := obstacle(self.library)):  # or else its original nodes would be checked and timed
+            raise RunError(f"the bundle's kernels cannot run here, since {why}")
+        options = session_options(threads=self.backend.threads, library=self.library)
+        return open_session(self.folder / MODEL, options, provider)
 
     def finish(self, error: float, race: Race | None) -> Manifest:
         """Adds what running does not need: the original graph, the kernels' sources, and the manifest."""
-        contents, graph, host = self.contents, self.contents.graph, self.setting.toolchain.host
+        contents, graph = self.contents, self.contents.graph
         if self.library:
             (self.folder / _ORIGINAL).write_bytes(original_model(graph.model, self.weights).SerializeToString())
             self._write_kernels()
@@ -55,8 +61,8 @@ class Draft:
             library=self.library.name if self.library else None,
             original=_ORIGINAL if self.library else MODEL,
             files=sorted([FILE_NAME, *listing(self.folder)]),
-            target={"device": "cpu", "instructions": host.instructions.name, "processor": host.processor},
-            threads=self.setting.threads,
+            target=self.backend.target,
+            threads=self.backend.threads,
             input_shapes={name: list(shape) for name, shape in shapes.items() if shape is not None},
             nodes={
                 "before": len(graph.model.nodes),
@@ -68,9 +74,21 @@ class Draft:
             ],
             error=error,
             timing=asdict(race) if race else None,
+            caveat=self._caveat() if self.library and not race else None,
         )
         manifest.write(self.folder)
         return manifest
+
+    def _caveat(self) -> str:
+        if self.backend.estimator:
+            return (
+                "These kernels are estimated and were not run. Their comprehensions were checked against the original "
+                "model. Run optimize again on the GPU to check, tune and time the kernels themselves."
+            )
+        return (
+            "These kernels were checked and timed one by one, but the bundle was not run: "
+            "ONNX Runtime has no working CUDA provider here."
+        )
 
     def _write_kernels(self) -> None:
         (folder := self.folder / "kernels").mkdir()
@@ -78,7 +96,7 @@ class Draft:
             tuned = self.contents.tuned[workload]
             for suffix, text in {
                 "tc": workload.source,
-                "c": tuned.kernel.source,
+                tuned.kernel.suffix: tuned.kernel.source,
                 "json": tuned.record.to_json(),
             }.items():
                 (folder / f"{workload.name}.{suffix}").write_text(text)
@@ -86,12 +104,16 @@ class Draft:
     def _kernel_entries(self) -> list[dict[str, Any]]:
         contents = self.contents
         entries: dict[str, dict[str, Any]] = {
-            workload.name: {"name": workload.name, "seconds": contents.tuned[workload].record.seconds, "calls": []}
+            workload.name: {"name": workload.name, **_seconds(contents.tuned[workload].record), "calls": []}
             for workload in contents.uses
         }
         for call in contents.calls:
             entries[call.workload.name]["calls"].append([node.label for node in contents.nodes_of(call)])
         return list(entries.values())
+
+
+def _seconds(record: Record) -> dict[str, float | None]:
+    return {"seconds": None, "estimated_seconds": record.seconds} if record.is_estimate else {"seconds": record.seconds}
 
 
 def listing(folder: Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""`manifest.json`, and opening a bundle through it."""
+"""`manifest.json`."""
 
 import json
 from collections.abc import Mapping
@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from tc_onnx.errors import InputError
-from tc_onnx.graph.sessions import Session, explained, open_session, session_options
 
 FORMAT = 1
 FILE_NAME = "manifest.json"
@@ -29,6 +28,11 @@ class Manifest:
     refusals: list[dict[str, str]]
     error: float
     timing: dict[str, Any] | None
+    caveat: str | None = None
+
+    @property
+    def is_for_cuda(self) -> bool:
+        return bool(self.target.get("device") == "cuda")
 
     def write(self, folder: Path) -> None:
         (folder / FILE_NAME).write_text(json.dumps({"format": FORMAT, **asdict(self)}, indent=1) + "\n")
@@ -40,8 +44,9 @@ class Manifest:
             data: Mapping[str, Any] = json.loads(path.read_bytes())
             if data["format"] != FORMAT:
                 raise InputError(f"'{folder}' has bundle format {data['format']}; this tc-onnx reads format {FORMAT}")
-            manifest = cls(**{name: data[name] for name in cls.__dataclass_fields__})
-            if not isinstance(manifest.threads, int) or not isinstance(manifest.input_shapes, dict):
+            manifest = cls(**{name: data[name] for name in cls.__dataclass_fields__ if name in data})
+            kinds = (manifest.threads, int), (manifest.input_shapes, dict), (manifest.target, dict)
+            if not all(isinstance(value, kind) for value, kind in kinds):
                 raise TypeError
             for name in (manifest.library or MODEL, manifest.original):
                 if Path(name).name != name:
@@ -51,10 +56,3 @@ class Manifest:
         except (ValueError, KeyError, TypeError):
             raise InputError(f"'{folder}' is not a bundle: its {FILE_NAME} is damaged or not ours") from None
         return manifest
-
-
-def open_bundle(folder: Path, threads: int | None) -> Session:
-    library = Manifest.read(folder).library
-    with explained(InputError, f"the bundle '{folder}' cannot be loaded"):
-        options = session_options(threads=threads, library=folder / library if library else None)
-        return open_session(folder / MODEL, options, as_deployed=True)

@@ -2,13 +2,13 @@
 
 import networkx as nx
 
-from tc_onnx.fuse.policy import is_worthwhile, size
+from tc_onnx.fuse.policy import Appetite, is_worthwhile, size
 from tc_onnx.fuse.program import Program
 from tc_onnx.lang.ir import Statement
 from tc_onnx.lang.traverse import reads
 
 
-def group(program: Program, cache: int) -> list[list[Statement]]:
+def group(program: Program, appetite: Appetite) -> list[list[Statement]]:
     """Groups in an order in which they can run. Each statement tries to join those it reads, largest read first."""
     statements = list(program.statements.values())
     position = {statement.target: number for number, statement in enumerate(statements)}
@@ -28,7 +28,7 @@ def group(program: Program, cache: int) -> list[list[Statement]]:
             if (producer := home[source]) == current or _has_detour(flow, producer, current):
                 continue
             merged = sorted(members[producer] + members[current])
-            if is_worthwhile(listed(members[producer]), listed(members[current]), listed(merged), cache):
+            if is_worthwhile(listed(members[producer]), listed(members[current]), listed(merged), appetite):
                 nx.contracted_nodes(flow, current, producer, self_loops=False, copy=False)
                 home |= dict.fromkeys(members.pop(producer), current)
                 members[current] = merged

@@ -9,8 +9,10 @@ from tc_onnx.fuse.factors import hoist_factors, multiply_by_reciprocals
 from tc_onnx.fuse.grouping import group
 from tc_onnx.fuse.inline import inline
 from tc_onnx.fuse.long_reductions import split_long_reductions
+from tc_onnx.fuse.policy import Appetite
 from tc_onnx.fuse.precision import Storage, narrow_stores, widen_temporaries
 from tc_onnx.fuse.program import Program
+from tc_onnx.fuse.siblings import merge_siblings
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.ir import Comprehension, Statement
 from tc_onnx.lang.traverse import reads
@@ -36,8 +38,8 @@ class Plan:
         return {name for call in self.calls for name in call.outputs}
 
 
-def plan(comprehension: Comprehension, constants: Collection[str], cache: int) -> Plan:
-    """Fuses statements into kernels, for cores that keep `cache` bytes close. Inputs and outputs keep their layout."""
+def plan(comprehension: Comprehension, constants: Collection[str], appetite: Appetite) -> Plan:
+    """Fuses statements into kernels. Inputs and outputs keep their layout."""
     widened, storage = widen_temporaries(comprehension)
     program = Program(widened)
     reindex.drop_unit_dimensions(program)
@@ -46,10 +48,12 @@ def plan(comprehension: Comprehension, constants: Collection[str], cache: int) -
     inline(program)
     program.rewrite(multiply_by_reciprocals)
     reindex.align_epilogues(program)
+    if appetite.merges_siblings:
+        storage = merge_siblings(program, storage)
     reindex.choose_layouts(program)
     reindex.split_at_factors(program)
     program.rewrite(split_long_reductions)
-    calls = tuple(_call(program, statements, constants, storage) for statements in group(program, cache))
+    calls = tuple(_call(program, statements, constants, storage) for statements in group(program, appetite))
     return Plan(calls, program.originals)
 
 

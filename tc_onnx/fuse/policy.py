@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from tc_onnx.kernels.structure import Axis, as_contraction, shared_axes
 from tc_onnx.lang.ir import Const, Expr, Statement
@@ -13,6 +14,20 @@ _TOO_SMALL_FOR_THREADS = 1 << 17
 _SAVING = 8  # an intermediate this many times an operand's size pays for reading the operand again
 
 
+@dataclass(frozen=True)
+class Appetite:
+    """How much a target can take into one kernel."""
+
+    temporaries: int  # bytes, of all the tensors of one tile
+    factor: int  # bytes, of a product's operand that every tile reads
+    merges_siblings: bool = False
+
+    @classmethod
+    def of_cache(cls, cache: int) -> "Appetite":
+        """For cores that each keep this many bytes close."""
+        return cls(cache, cache // 2)
+
+
 def size(extents: Iterable[Expr]) -> int:
     return math.prod(extent.value if isinstance(extent, Const) else _OPEN_EXTENT for extent in extents)
 
@@ -22,9 +37,9 @@ def points(statement: Statement) -> int:
 
 
 def is_worthwhile(
-    producer: Sequence[Statement], consumer: Sequence[Statement], merged: Sequence[Statement], cache: int
+    producer: Sequence[Statement], consumer: Sequence[Statement], merged: Sequence[Statement], appetite: Appetite
 ) -> bool:
-    """Whether two groups run better as one. `cache` is the bytes that a core keeps close."""
+    """Whether two groups run better as one."""
     if len(merged) > _MOST_STATEMENTS:
         return False
     axes, of_producer, of_consumer = (shared_axes(merged), len(shared_axes(producer)), len(shared_axes(consumer)))
@@ -37,8 +52,10 @@ def is_worthwhile(
     held = sum(size(statement.target.shape) * statement.target.dtype.itemsize for statement in merged)
     return (
         (tiles >= _ENOUGH_TILES or _is_small(merged))
-        and held <= cache * tiles
-        and all(_keeps_its_reuse(statement, position, axes, cache) for position, statement in enumerate(merged))
+        and held <= appetite.temporaries * tiles
+        and all(
+            _keeps_its_reuse(statement, position, axes, appetite.factor) for position, statement in enumerate(merged)
+        )
     )
 
 
@@ -46,8 +63,8 @@ def _is_small(statements: Sequence[Statement]) -> bool:
     return sum(map(points, statements)) <= _TOO_SMALL_FOR_THREADS
 
 
-def _keeps_its_reuse(statement: Statement, position: int, axes: Sequence[Axis], cache: int) -> bool:
-    """A contraction needs its batches kept apart, and what every tile reads of an operand to stay in cache."""
+def _keeps_its_reuse(statement: Statement, position: int, axes: Sequence[Axis], most: int) -> bool:
+    """A contraction needs its batches kept apart, and what every tile reads of an operand to stay close."""
     if (contraction := as_contraction(statement)) is None:
         return True
     tiled, extents = {axis[position] for axis in axes}, statement.extents
@@ -59,6 +76,6 @@ def _keeps_its_reuse(statement: Statement, position: int, axes: Sequence[Axis], 
     ]
     for operand in (contraction.left, contraction.right):
         per_tile = size(extents[variable] for variable in operand.variables - tiled if variable in extents)
-        if per_tile * operand.dtype.itemsize > cache // 2 and per_tile * _SAVING > max(per_batch):
+        if per_tile * operand.dtype.itemsize > most and per_tile * _SAVING > max(per_batch):
             return False
     return True

@@ -1,10 +1,13 @@
 """ONNX Runtime sessions, set up in one place."""
 
+import io
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import onnx.parser
 import onnxruntime
 from numpy.typing import NDArray
 
@@ -12,7 +15,12 @@ from tc_onnx.errors import Error
 
 Feed = Mapping[str, NDArray[Any]]
 Session = Any  # onnxruntime has no type annotations
+Provider = tuple[str, Mapping[str, str]]  # its name and its options
 
+CPU: Provider = ("CPUExecutionProvider", {})
+
+_CUDA = "CUDAExecutionProvider"
+_PROBE = '<ir_version: 8, opset_import: ["" : 17]> probe (float[1] x) => (float[1] y) { y = Neg(x) }'
 _SPIN_MICROSECONDS = 3000
 _ONLY_FATAL = 4  # other messages come back as exceptions, which are reported once
 
@@ -27,13 +35,29 @@ def session_options(*, threads: int | None = None, optimised: bool = True, libra
     return options
 
 
-def open_session(model: Path | bytes, options: Any, *, as_deployed: bool = False) -> Session:
+def open_session(model: Path | bytes, options: Any, provider: Provider = CPU, *, as_deployed: bool = False) -> Session:
     """Unless it is to be just as a user would have it, a session is quiet and soon leaves the cores to the next."""
     if not as_deployed:
         options.log_severity_level = _ONLY_FATAL
         options.add_session_config_entry("session.intra_op.spin_duration_us", str(_SPIN_MICROSECONDS))
     source = model if isinstance(model, bytes) else str(model)
-    return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+    providers = [(name, dict(settings)) for name, settings in dict([provider, CPU]).items()]
+    return onnxruntime.InferenceSession(source, options, providers=providers)
+
+
+def cuda_provider(*, tf32: bool) -> Provider:
+    return _CUDA, {"use_tf32": str(int(tf32))}
+
+
+@cache
+def has_cuda_provider() -> bool:
+    """Whether a session that asks for CUDA gets it. Without cuDNN, say, ONNX Runtime silently uses the CPU."""
+    if _CUDA in onnxruntime.get_available_providers():
+        with suppress(Exception), redirect_stdout(io.StringIO()):
+            onnxruntime.preload_dlls()  # it finds NVIDIA's libraries where they are installed as wheels
+            probe = onnx.parser.parse_model(_PROBE).SerializeToString()
+            return _CUDA in open_session(probe, session_options(threads=1), (_CUDA, {})).get_providers()
+    return False
 
 
 @contextmanager

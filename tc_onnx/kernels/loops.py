@@ -21,7 +21,6 @@ from typing import Literal
 from tc_onnx.lang.dtypes import DType
 from tc_onnx.lang.ir import Expr, Node, Var
 
-
 Scope = Literal["input", "output", "scratch", "shared", "registers"]
 
 

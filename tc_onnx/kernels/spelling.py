@@ -115,7 +115,7 @@ class Speller(ABC):
             return f"{int(np.array(value, dtype.numpy).view(np.uint16)):#06x}"
         if dtype.is_float:
             if not math.isfinite(value):
-                return "-" * (value < 0) + self.non_finite(str(abs(value)), dtype)
+                return ("-" if value < 0 else "") + self.non_finite(str(abs(value)), dtype)
             return f"{np.float32(value)!s}f" if dtype == FLOAT else repr(value)
         if dtype.kind == "u":
             return f"({self.type(dtype)}){value}u"

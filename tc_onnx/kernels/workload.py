@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
+from tc_onnx.kernels.structure import as_contraction
 from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.ir import Comprehension, Expr, Tensor, Var, index, number
 from tc_onnx.lang.printer import format_comprehension
@@ -29,6 +30,11 @@ class Workload:
     def estimate(self, extent: Expr) -> int:
         """An extent at the typical sizes."""
         return number(Simplifier()(substitute(extent, self._typical)) if extent.variables else extent)
+
+    def significant_bits(self, product_bits: int) -> int:
+        """The precision of the coarsest rounding, on a target whose products take that many bits of a float."""
+        multiplies = any(map(as_contraction, self.comprehension.statements))
+        return min([self.comprehension.significant_bits, *[product_bits] * multiplies])
 
     @cached_property
     def source(self) -> str:

@@ -46,20 +46,25 @@ def show_bundle(folder: Path, manifest: Manifest, race: Race | None) -> None:
         rows.append(("Kernels", f"{len(manifest.kernels)} distinct, in {calls} calls"))
     else:
         rows.append(("Kernels", "none kept, so the bundle is the original model"))
+    if manifest.is_for_cuda:
+        rows.append(("Target", "{architecture} ({gpu})".format_map(manifest.target)))
     if race:
-        rows += _timing_rows(race, manifest.threads)
+        rows += _timing_rows(race, None if manifest.is_for_cuda else manifest.threads)
+    if manifest.caveat:
+        rows.append(("Not measured", manifest.caveat))
     rows.append(("Largest error", _error(manifest.error)))
     rows += [("" if n else "Left to ORT", reason) for n, reason in enumerate(_refusals(manifest))]
     console = _show(rows)
     lines = ["options = onnxruntime.SessionOptions()"]
     if manifest.library:
         lines.append(f"options.register_custom_ops_library({str(folder / manifest.library)!r})")
-    lines.append(f"session = onnxruntime.InferenceSession({str(folder / MODEL)!r}, options)")
+    providers = ", providers=['CUDAExecutionProvider']" * manifest.is_for_cuda
+    lines.append(f"session = onnxruntime.InferenceSession({str(folder / MODEL)!r}, options{providers})")
     console.print(f"\nLoad it with tc_onnx.load({str(folder)!r}), or with ONNX Runtime alone:\n", soft_wrap=True)
     console.print("\n".join(f"    {line}" for line in lines), soft_wrap=True)
 
 
-def show_bench(race: Race, threads: int, error: float) -> None:
+def show_bench(race: Race, threads: int | None, error: float) -> None:
     _show([*_timing_rows(race, threads), ("Largest error", _error(error))])
 
 
@@ -73,13 +78,14 @@ def _show(rows: list[tuple[str, str]]) -> Console:
     return console
 
 
-def _timing_rows(race: Race, threads: int) -> list[tuple[str, str]]:
+def _timing_rows(race: Race, threads: int | None) -> list[tuple[str, str]]:
+    place = "the GPU" if threads is None else f"{threads} thread{'s' * (threads > 1)}"
     scale, unit = (1e3, " ms") if race.before.median >= 1e-3 else (1e6, " us")
     return [
         ("Time before", _spread(race.before, scale, unit)),
         ("Time after", _spread(race.after, scale, unit)),
         ("Speed-up", _spread(race.speedup, 1, "x")),
-        ("", f"median (quartiles) of {race.rounds} alternating rounds on {threads} thread{'s' * (threads > 1)}"),
+        ("", f"median (quartiles) of {race.rounds} alternating rounds on {place}"),
     ]
 
 

@@ -4,12 +4,10 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import TypeVar
 
-from tc_onnx.kernels.cpu.cost import CostModel
-from tc_onnx.kernels.cpu.kernel import Kernel
-from tc_onnx.kernels.cpu.space import Schedules
 from tc_onnx.kernels.workload import Schedule, Workload
-from tc_onnx.tune.bench import Bench, Setting
-from tc_onnx.tune.search import Genome, Search
+from tc_onnx.tune.backend import Backend, Kernel
+from tc_onnx.tune.bench import Bench
+from tc_onnx.tune.search import Genome
 from tc_onnx.tune.workers import Failure, Workers
 
 T = TypeVar("T")
@@ -19,15 +17,15 @@ _PREPARE_SECONDS = 600
 _LEAST_RUN_SECONDS = 10
 _HOPELESS = 100  # times the estimate, after which a candidate counts as hung
 _FINALISTS = 4
-_PATIENCE = 8  # generations without a gain
 _GAIN = 1.005
 
 
 class Contest:
-    def __init__(self, workload: Workload, setting: Setting, workers: Workers, weight_bytes: int) -> None:
+    patience = 8  # generations without a gain
+
+    def __init__(self, workload: Workload, backend: Backend, workers: Workers, weight_bytes: int) -> None:
         self.workload, self.workers, self.weight_bytes = workload, workers, weight_bytes
-        self.schedules = Schedules(workload, setting.toolchain.host)
-        self.search = Search(self.schedules.space, CostModel(self.schedules, setting.threads).seconds, seed=0)
+        self.backend, self.schedules, self.search = backend, backend.schedules(workload), backend.search(workload)
         self.kernels: dict[Genome, Kernel] = {}  # those that passed their check
         self.times: dict[Genome, float] = {}
         self.failures: list[Failure] = []
@@ -52,7 +50,7 @@ class Contest:
         self.admit(children, build(self.workers, [(self, child) for child in children]), rounds)
         gained = min(self.times.values(), default=before) * _GAIN < before
         self._idle_generations = 0 if gained else self._idle_generations + 1
-        self.is_over = not children or self._idle_generations >= _PATIENCE
+        self.is_over = not children or self._idle_generations >= self.patience
 
     def admit(self, genomes: Sequence[Genome], built: Sequence[Kernel | Failure], rounds: int) -> None:
         """Checks each new kernel on its own, and races those that are right against the elites."""
@@ -103,6 +101,23 @@ class Contest:
         known = len(self._tilings)
         self._tilings.add(self.schedules.tiling(self.search.schedule(genome)))
         return len(self._tilings) > known
+
+
+class Estimation(Contest):
+    """For hardware that is not here. Candidates are built, and ranked by what their machine code needs, but not run."""
+
+    patience = 1
+
+    def admit(self, genomes: Sequence[Genome], built: Sequence[Kernel | Failure], rounds: int) -> None:
+        assert self.backend.estimator
+        for genome, kernel in zip(genomes, built, strict=True):
+            if isinstance(kernel, Failure):
+                self.failures.append(kernel)
+            else:
+                self.kernels[genome], self.times[genome] = kernel, self.backend.estimator(kernel)
+
+    def playoff(self, rounds: int) -> None:
+        """An estimate has no noise to average out."""
 
 
 def build(workers: Workers, entries: Sequence[tuple[Contest, Genome]]) -> list[Kernel | Failure]:

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from tc_onnx.kernels.workload import Schedule, Workload
-from tc_onnx.tune.bench import Setting
+from tc_onnx.tune.backend import Backend
 
 FORMAT = 1
 # Raised whenever a schedule comes to mean other code, so that old winners are searched for again.
@@ -28,15 +28,15 @@ class Key:
     compiler: str
 
     @classmethod
-    def of(cls, workload: Workload, setting: Setting) -> "Key":
-        host = setting.toolchain.host
+    def of(cls, workload: Workload, backend: Backend) -> "Key":
+        hardware, threads, compiler = backend.identity
         return cls(
             workload.source,
             " ".join(sorted(tensor.name for tensor in workload.constants)),
             " ".join(map(str, workload.typical_sizes)),
-            f"{host.instructions.name}; {host.processor}; caches {' '.join(map(str, host.caches))}",
-            setting.threads,
-            f"tc-onnx {GENERATOR_VERSION}; cc {setting.toolchain.version}",
+            hardware,
+            threads,
+            f"tc-onnx {GENERATOR_VERSION}; {compiler}",
         )
 
     @property
@@ -52,6 +52,7 @@ class Record:
     first_choice_seconds: float | None  # of the cost model's schedule, in the same race
     candidates: int
     budget: float  # of the whole run that found it
+    is_estimate: bool = False  # whether the seconds are the cost model's, and no candidate was run
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1) + "\n"
@@ -69,6 +70,7 @@ class Record:
             None if first_choice is None else float(first_choice),
             int(data["candidates"]),
             float(data["budget"]),
+            bool(data.get("is_estimate")),
         )
 
 

@@ -1,10 +1,10 @@
 """Evolutionary search over a space of schedules. It proposes candidates, and others time them."""
 
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
+from itertools import chain, product
 
 from tc_onnx.kernels.workload import Schedule, Space
 
@@ -19,17 +19,26 @@ class Breeding:
     crossover_rate: float = 0.5
     mutation_rate: float = 0.1  # for each knob, beside the one knob that always changes
     slack: float = 1.25  # how much slower than its first choice the cost model may expect a candidate to be
+    reach: int = 2  # neighbouring knobs that are varied together in finding that choice
 
 
 class Search:
     def __init__(
-        self, space: Space, estimate: Callable[[Schedule], float], seed: int, breeding: Breeding = Breeding()
+        self,
+        space: Space,
+        estimate: Callable[[Schedule], float],
+        seed: int,
+        breeding: Breeding = Breeding(),
+        starts: Sequence[Schedule] = (),
     ) -> None:
         self.space, self.breeding = space, breeding
         self.choices = list(space.values())
         self.estimate = cache(lambda genome: estimate(self.schedule(genome)))
         self.random = random.Random(seed)
-        self.first_choice = self._descend()
+        middle = tuple(choices[len(choices) // 2] for choices in self.choices)
+        origins = [tuple(start[knob] for knob in space) for start in starts] or [middle]
+        self.valleys = sorted(dict.fromkeys(map(self._descend, origins)), key=self.estimate)
+        self.first_choice = self.valleys[0]
         self.proposed = {self.first_choice}
 
     def schedule(self, genome: Genome) -> Schedule:
@@ -40,8 +49,8 @@ class Search:
         parents = sorted(times, key=times.__getitem__)[: self.breeding.population] or [self.first_choice]
         limit = self.breeding.slack * max(self.estimate(self.first_choice), self.estimate(parents[0]))
         children: list[Genome] = []
-        for _ in range(50 * self.breeding.offspring):
-            child = self._mutate(self._cross(self._pick(parents), self._pick(parents)))
+        bred = (self._cross(self._pick(parents), self._pick(parents)) for _ in range(50 * self.breeding.offspring))
+        for child in chain(self.valleys, map(self._mutate, bred)):
             if child not in self.proposed and self.estimate(child) <= limit:
                 self.proposed.add(child)
                 if is_new(child):
@@ -70,15 +79,16 @@ class Search:
             for knob, (gene, choices) in enumerate(zip(genome, self.choices, strict=True))
         )
 
-    def _descend(self) -> Genome:
-        """The cost model's best, found by improving two neighbouring knobs at a time until nothing helps."""
-        best, before = tuple(choices[len(choices) // 2] for choices in self.choices), None
+    def _descend(self, best: Genome) -> Genome:
+        """The cost model's best near a start, found by improving a few knobs at a time until nothing helps."""
+        before = None
         while best != before:
             before = best
-            for knob in reversed(range(max(1, len(best) - 1))):
+            for knob in reversed(range(max(1, len(best) - self.breeding.reach + 1))):
                 best = min([best, *self._variants(best, knob)], key=self.estimate)
         return best
 
     def _variants(self, genome: Genome, knob: int) -> Iterator[Genome]:
-        for genes in product(*self.choices[knob : knob + 2]):
-            yield (*genome[:knob], *genes, *genome[knob + 2 :])
+        end = knob + self.breeding.reach
+        for genes in product(*self.choices[knob:end]):
+            yield (*genome[:knob], *genes, *genome[end:])

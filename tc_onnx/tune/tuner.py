@@ -5,11 +5,9 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from tc_onnx.kernels.cpu.kernel import Kernel
-from tc_onnx.kernels.cpu.space import Schedules
 from tc_onnx.kernels.workload import Workload
-from tc_onnx.tune.bench import Setting
-from tc_onnx.tune.contest import Contest, build
+from tc_onnx.tune.backend import Backend, Kernel
+from tc_onnx.tune.contest import Contest, Estimation, build
 from tc_onnx.tune.records import Cache, Key, Record
 from tc_onnx.tune.search import Genome
 from tc_onnx.tune.workers import Failure, Workers
@@ -26,22 +24,23 @@ class Tuned:
 
 
 class Tuner:
-    def __init__(self, setting: Setting, workers: Workers, cache: Cache, budget: float, progress: Progress) -> None:
-        self.setting, self.workers, self.cache, self.progress = setting, workers, cache, progress
+    def __init__(self, backend: Backend, workers: Workers, cache: Cache, budget: float, progress: Progress) -> None:
+        self.backend, self.workers, self.cache, self.progress = backend, workers, cache, progress
         self.budget = budget
         self._spent = 0.0
         self._results: dict[Workload, Tuned | Failure] = {}
 
     def tune(self, uses: Mapping[Workload, int]) -> dict[Workload, Tuned | Failure]:
         """The best kernel for each workload, given how often the model runs it. None is tuned twice."""
-        weight_bytes = self._weight_bytes(uses)
-        contests = [Contest(w, self.setting, self.workers, weight_bytes) for w in uses if w not in self._results]
-        records = {contest: self.cache.get(Key.of(contest.workload, self.setting)) for contest in contests}
+        weight_bytes = sum(count * self.backend.weight_bytes(workload) for workload, count in uses.items())
+        kind = Estimation if self.backend.estimator else Contest
+        contests = [kind(w, self.backend, self.workers, weight_bytes) for w in uses if w not in self._results]
+        records = {contest: self.cache.get(Key.of(contest.workload, self.backend)) for contest in contests}
         settled = self._start(records)
         searched = self._search([c for c in contests if c.times and c not in settled], uses)
         for contest in contests:
             if contest in searched:
-                self.progress("Timing the finalists", None)
+                self.progress("Choosing among the finalists", None)
                 contest.playoff(_PLAYOFF_ROUNDS)
             self._results[contest.workload] = self._conclude(contest, settled.get(contest), contest in searched)
         return {workload: self._results[workload] for workload in uses}
@@ -92,24 +91,14 @@ class Tuner:
             warnings.warn(f"{lost}; the first: {failures[0].reason}", stacklevel=1)
         best = contest.ranking[0]
         record = settled or Record(
-            Key.of(contest.workload, self.setting),
+            Key.of(contest.workload, self.backend),
             contest.search.schedule(best),
             contest.times[best],
             contest.times.get(contest.search.first_choice),
             len(contest.kernels) + len(contest.failures),
             self.budget,
+            isinstance(contest, Estimation),
         )
         if was_searched:
             self.cache.put(record)
         return Tuned(contest.kernels[best], record)
-
-    def _weight_bytes(self, uses: Mapping[Workload, int]) -> int:
-        """The packed weights that one run of the model streams, up to what surely flushes the caches."""
-        host = self.setting.toolchain.host
-        total = sum(
-            count * roles.packable.tensor.nbytes
-            for workload, count in uses.items()
-            for roles in Schedules(workload, host).roles
-            if roles.packable
-        )
-        return min(total, 3 * host.caches[-1])

@@ -10,17 +10,17 @@ from tc_onnx.tune.bench import Bench
 
 def serve(connection: Connection) -> None:
     with suppress(EOFError, ConnectionError):
-        setting, runs_kernels = connection.recv()
-        bench = Bench(setting)
+        backend, runs_kernels = connection.recv()
+        bench = Bench(backend)
         if runs_kernels:
             with suppress(Error):  # the first check meets the same error, and reports it
                 bench.warm_up()
         while True:
             method, arguments = connection.recv()
             try:
-                reply = True, method(bench, *arguments)
+                reply = True, method(bench, *arguments), False
             except Exception as error:  # whatever went wrong, it costs only this candidate
-                reply = False, str(error) if isinstance(error, Error) else repr(error)
+                reply = False, str(error) if isinstance(error, Error) else repr(error), bench.is_broken
             connection.send(reply)
 
 

@@ -12,7 +12,7 @@ from multiprocessing import Pipe
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from tc_onnx.tune.bench import Setting
+from tc_onnx.tune.backend import Backend
 
 T = TypeVar("T")
 
@@ -23,10 +23,10 @@ class Failure:
 
 
 class Worker:
-    """One process with a `Bench`. After a crash or a hang it is replaced."""
+    """One process with a `Bench`. After a crash, a hang or a fault on the GPU it is replaced."""
 
-    def __init__(self, setting: Setting, *, runs_kernels: bool) -> None:
-        self.setting, self.runs_kernels = setting, runs_kernels
+    def __init__(self, backend: Backend, *, runs_kernels: bool) -> None:
+        self.backend, self.runs_kernels = backend, runs_kernels
         self._closed = False
         self._start()
 
@@ -35,9 +35,12 @@ class Worker:
         try:
             self._connection.send((method, arguments))
             if self._connection.poll(timeout):
-                succeeded, reply = self._connection.recv()
-                return reply if succeeded else Failure(reply)
-            failure = Failure(f"it did not finish within {timeout:.0f} s")
+                succeeded, reply, is_broken = self._connection.recv()
+                if not is_broken:
+                    return reply if succeeded else Failure(reply)
+                failure = Failure(reply)
+            else:
+                failure = Failure(f"it did not finish within {timeout:.0f} s")
         except (EOFError, OSError):
             status = self._process.wait()
             failure = Failure(f"it crashed: {signal.strsignal(-status) if status < 0 else f'exit status {status}'}")
@@ -62,7 +65,7 @@ class Worker:
                 env=environment,
                 process_group=0,  # so that its compilers end with it
             )
-        self._connection.send((self.setting, self.runs_kernels))
+        self._connection.send((self.backend, self.runs_kernels))
 
     def _stop(self) -> None:
         if self._process.poll() is None:
@@ -74,8 +77,8 @@ class Worker:
 class Workers:
     """All workers build at once. Only `timer` runs candidates, and only while the others rest."""
 
-    def __init__(self, setting: Setting, count: int) -> None:
-        self._workers = [Worker(setting, runs_kernels=number == 0) for number in range(count)]
+    def __init__(self, backend: Backend, count: int) -> None:
+        self._workers = [Worker(backend, runs_kernels=number == 0 and not backend.estimator) for number in range(count)]
         self.timer = self._workers[0]
         self._idle: SimpleQueue[Worker] = SimpleQueue()
         for worker in reversed(self._workers):

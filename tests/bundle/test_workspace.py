@@ -4,13 +4,14 @@ import pytest
 
 from tc_onnx.bundle.workspace import plan_workspace
 from tc_onnx.fuse.plan import plan
+from tc_onnx.fuse.policy import Appetite
 from tests.support.comprehensions import random_case
 
 
 @pytest.mark.parametrize("seed", range(30))
 def test_tensors_that_are_alive_together_never_overlap(seed):
     comprehension, _ = random_case(seed, most_statements=20)
-    calls = plan(comprehension, (), cache=0).calls
+    calls = plan(comprehension, (), Appetite.of_cache(0)).calls
     offsets, total = plan_workspace(calls, {tensor.name for tensor in comprehension.outputs})
     places, lives = {}, {}
     for step, call in enumerate(calls):

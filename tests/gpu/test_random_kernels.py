@@ -6,6 +6,7 @@ import random
 import pytest
 
 from tc_onnx.accuracy import relative_error, tolerance
+from tc_onnx.deployment import GPU_APPETITE
 from tc_onnx.kernels.cuda.generate import generate
 from tc_onnx.kernels.cuda.space import Schedules
 from tc_onnx.kernels.cuda.target import Target
@@ -30,7 +31,7 @@ def check(gpu_runners, seed):
         schedule = {knob: chance.choice(choices) for knob, choices in Schedules(workload, target).space.items()}
         kernel = generate(workload, target, schedule)
         actual = runner.run(kernel, inputs)
-        bits = target.significant_bits(workload.comprehension)
+        bits = workload.significant_bits(target.product_bits)
         allowed = ERROR if bits == FLOAT.significant_bits else tolerance(bits)
         assert relative_error(actual, evaluate(workload.comprehension, inputs)) < allowed, (workload.source, schedule)
         return actual
@@ -57,4 +58,4 @@ def test_open_sizes_may_differ_from_the_typical_ones(check, seed):
 def test_fused_kernels(check, seed, start):
     dtype, tf32 = [(HALF, False), (FLOAT, True), (BFLOAT16, False), (FLOAT, False)][seed % 4]
     comprehension, inputs = random_case(seed, most_statements=4, dtype=dtype, start=start)
-    run_plan(fused(comprehension), comprehension, inputs, lambda workload, arrays: check(workload, arrays, tf32))
+    run_plan(fused(comprehension, appetite=GPU_APPETITE), comprehension, inputs, lambda workload, arrays: check(workload, arrays, tf32))

@@ -1,15 +1,16 @@
 """Runs a fusion plan through the reference evaluator, so that fusion is tested apart from code generation."""
 
 from tc_onnx.fuse.plan import plan
+from tc_onnx.fuse.policy import Appetite
 from tc_onnx.lang.evaluate import evaluate
 from tc_onnx.lang.parser import parse
 from tc_onnx.lang.printer import format_comprehension
 
-CACHE = 512 << 10
+CPU_APPETITE = Appetite.of_cache(512 << 10)
 
 
-def fused(comprehension, constants=()):
-    return plan(comprehension, constants, CACHE)
+def fused(comprehension, constants=(), appetite=CPU_APPETITE):
+    return plan(comprehension, constants, appetite)
 
 
 def run_plan(fusion, comprehension, arrays, run=lambda workload, inputs: evaluate(workload.comprehension, inputs)):

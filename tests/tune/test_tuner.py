@@ -5,8 +5,9 @@ import pytest
 
 from tc_onnx.kernels.cpu.target import PORTABLE
 from tc_onnx.tune import contest as contests
-from tc_onnx.tune.bench import Bench, Setting
+from tc_onnx.tune.bench import Bench
 from tc_onnx.tune.contest import Contest
+from tc_onnx.tune.cpu import CpuBackend
 from tc_onnx.tune.records import Cache, Key, Record
 from tc_onnx.tune.tuner import Tuner
 from tc_onnx.tune.workers import Failure, Workers
@@ -16,19 +17,19 @@ WORKLOAD = workload_of(MATMUL, "WB")
 
 
 @pytest.fixture(scope="module")
-def setting(toolchain, tmp_path_factory):
-    return Setting(toolchain, tmp_path_factory.mktemp("build"), threads=2)
+def backend(toolchain, tmp_path_factory):
+    return CpuBackend(toolchain, tmp_path_factory.mktemp("build"), threads=2)
 
 
 @pytest.fixture(scope="module")
-def workers(setting):
-    with closing(Workers(setting, 2)) as workers:
+def workers(backend):
+    with closing(Workers(backend, 2)) as workers:
         yield workers
 
 
-def tune(setting, workers, folder, budget, uses):
+def tune(backend, workers, folder, budget, uses):
     steps = []
-    results = Tuner(setting, workers, Cache(folder), budget, lambda text, _: steps.append(text)).tune(uses)
+    results = Tuner(backend, workers, Cache(folder), budget, lambda text, _: steps.append(text)).tune(uses)
     return results, [step for step in steps if step.startswith("Tuning")]
 
 
@@ -41,11 +42,11 @@ def tune(setting, workers, folder, budget, uses):
         ('Y_[5] = __builtin_nanf("");', "differs from the reference"),
     ],
 )
-def test_a_bad_candidate_loses_only_itself(setting, workers, runner, monkeypatch, sabotage, reason):
-    good = first_choice(WORKLOAD, setting.toolchain.host)
+def test_a_bad_candidate_loses_only_itself(backend, workers, runner, monkeypatch, sabotage, reason):
+    good = first_choice(WORKLOAD, backend.toolchain.host)
     bad = replace(good, source=good.source.replace("return TC_OK;", f"{sabotage} return TC_OK;"))
     monkeypatch.setattr(contests, "_LEAST_RUN_SECONDS", 4 if "finish" in reason else 60)
-    contest = Contest(WORKLOAD, setting, workers, weight_bytes=1 << 20)
+    contest = Contest(WORKLOAD, backend, workers, weight_bytes=1 << 20)
     contest.admit([(0,), (1,)], [bad, good], rounds=1)
     assert list(contest.times) == [(1,)]
     assert reason in contest.failures[0].reason
@@ -56,35 +57,35 @@ def test_an_error_in_a_worker_comes_back_as_a_failure(workers):
     assert isinstance(result, Failure)
 
 
-def test_a_winner_is_cached_and_reused_without_search(setting, workers, tmp_path):
-    first, generations = tune(setting, workers, tmp_path, 0.01, {WORKLOAD: 1})
+def test_a_winner_is_cached_and_reused_without_search(backend, workers, tmp_path):
+    first, generations = tune(backend, workers, tmp_path, 0.01, {WORKLOAD: 1})
     assert len(generations) == 1
     assert first[WORKLOAD].record.candidates > 1
     for budget in (0, 0.01):
-        again, generations = tune(setting, workers, tmp_path, budget, {WORKLOAD: 1})
+        again, generations = tune(backend, workers, tmp_path, budget, {WORKLOAD: 1})
         assert (again[WORKLOAD].kernel.source, generations) == (first[WORKLOAD].kernel.source, [])
-    assert tune(setting, workers, tmp_path, 0.02, {WORKLOAD: 1})[1]
+    assert tune(backend, workers, tmp_path, 0.02, {WORKLOAD: 1})[1]
 
 
-def test_the_budget_goes_first_to_where_the_time_goes(setting, workers, tmp_path):
+def test_the_budget_goes_first_to_where_the_time_goes(backend, workers, tmp_path):
     other = workload_of(MATMUL.replace("37", "38"), "WB")
-    _, [generation] = tune(setting, workers, tmp_path, 0.01, {WORKLOAD: 1, other: 1_000_000})
+    _, [generation] = tune(backend, workers, tmp_path, 0.01, {WORKLOAD: 1, other: 1_000_000})
     assert other.name in generation
 
 
-def test_the_key_holds_all_that_decides_a_winner(setting):
-    toolchain = setting.toolchain
+def test_the_key_holds_all_that_decides_a_winner(backend):
+    toolchain = backend.toolchain
     keys = [
-        Key.of(WORKLOAD, setting),
-        Key.of(workload_of(MATMUL.replace("37", "38"), "WB"), setting),
-        Key.of(workload_of(MATMUL.replace("+ B", "- B"), "WB"), setting),
-        Key.of(workload_of(MATMUL, "B"), setting),
-        Key.of(WORKLOAD, replace(setting, threads=3)),
-        Key.of(WORKLOAD, replace(setting, toolchain=replace(toolchain, version="other"))),
+        Key.of(WORKLOAD, backend),
+        Key.of(workload_of(MATMUL.replace("37", "38"), "WB"), backend),
+        Key.of(workload_of(MATMUL.replace("+ B", "- B"), "WB"), backend),
+        Key.of(workload_of(MATMUL, "B"), backend),
+        Key.of(WORKLOAD, replace(backend, threads=3)),
+        Key.of(WORKLOAD, replace(backend, toolchain=replace(toolchain, version="other"))),
         Key.of(
             WORKLOAD,
             replace(
-                setting,
+                backend,
                 toolchain=replace(
                     toolchain, host=replace(toolchain.host, instructions=replace(PORTABLE, name="other"))
                 ),
@@ -95,8 +96,8 @@ def test_the_key_holds_all_that_decides_a_winner(setting):
 
 
 @pytest.mark.parametrize("damage", ["", "{", "[]", '{"format": 1}', '{"format": 99}'])
-def test_a_damaged_record_is_skipped_with_a_warning(setting, tmp_path, damage):
-    cache, record = Cache(tmp_path), Record(Key.of(WORKLOAD, setting), {"tasks": 1}, 1e-3, None, 1, 5.0)
+def test_a_damaged_record_is_skipped_with_a_warning(backend, tmp_path, damage):
+    cache, record = Cache(tmp_path), Record(Key.of(WORKLOAD, backend), {"tasks": 1}, 1e-3, None, 1, 5.0)
     cache.put(record)
     assert cache.get(record.key) == record
     next(tmp_path.rglob("*.json")).write_text(damage)
@@ -104,7 +105,7 @@ def test_a_damaged_record_is_skipped_with_a_warning(setting, tmp_path, damage):
         assert cache.get(record.key) is None
 
 
-def test_a_record_from_outside_the_space_is_not_used(setting, workers, tmp_path):
-    Cache(tmp_path).put(Record(Key.of(WORKLOAD, setting), {"tasks": -5}, 1e-9, None, 1, 1e9))
-    results, _ = tune(setting, workers, tmp_path, 0, {WORKLOAD: 1})
-    assert results[WORKLOAD].kernel.schedule == first_choice(WORKLOAD, setting.toolchain.host).schedule
+def test_a_record_from_outside_the_space_is_not_used(backend, workers, tmp_path):
+    Cache(tmp_path).put(Record(Key.of(WORKLOAD, backend), {"tasks": -5}, 1e-9, None, 1, 1e9))
+    results, _ = tune(backend, workers, tmp_path, 0, {WORKLOAD: 1})
+    assert results[WORKLOAD].kernel.schedule == first_choice(WORKLOAD, backend.toolchain.host).schedule

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tc_onnx.kernels.cpu.lower import lower
 from tc_onnx.kernels.cpu.render import render
-from tc_onnx.kernels.cpu.space import Schedules
+from tc_onnx.kernels.cpu.space import schedules_of
 from tc_onnx.kernels.cpu.target import Target
 from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.kernels.layouts import Panels
@@ -21,6 +21,7 @@ class Kernel:
     schedule: Schedule
     source: str
     packed: dict[Tensor, Panels]  # the constants that it expects in panels
+    suffix = "c"
 
     def compile(self, toolchain: Toolchain, folder: Path) -> Path:
         return toolchain.compile(self.source, folder, self.target.instructions.flags)
@@ -31,7 +32,7 @@ class Kernel:
 
 
 def generate(workload: Workload, target: Target, schedule: Schedule) -> Kernel:
-    tiling = Schedules(workload, target).tiling(schedule)
+    tiling = schedules_of(workload, target).tiling(schedule)
     notes = [f"{tensor.name} is packed: {panels}" for tensor, panels in tiling.packed.items()]
     description = "\n".join([workload.source, f"{target.instructions.name} schedule: {json.dumps(schedule)}", *notes])
     return Kernel(workload, target, schedule, render(lower(workload, tiling), target.lanes, description), tiling.packed)

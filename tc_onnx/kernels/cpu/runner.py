@@ -2,7 +2,7 @@
 
 import ctypes
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import c_double, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tc_onnx.errors import RunError
+from tc_onnx.kernels.cpu.cold import ColdWeights
 from tc_onnx.kernels.cpu.kernel import Kernel
 from tc_onnx.kernels.cpu.render import c_file
 from tc_onnx.kernels.cpu.toolchain import Toolchain
@@ -46,6 +47,8 @@ def arguments(kernel: Kernel, inputs: Sequence[Array]) -> tuple[list[Array], lis
 class Runner:
     """Builds kernels in `folder` and runs them on a thread pool of its own."""
 
+    is_broken = False  # a kernel that goes astray here ends the process
+
     def __init__(self, toolchain: Toolchain, folder: Path, threads: int) -> None:
         self.toolchain, self.folder = toolchain, folder
         unit = toolchain.compile(c_file("runtime.h") + c_file("pool.c"), folder)
@@ -56,6 +59,7 @@ class Runner:
         if not self._pool:
             raise RunError("there is no memory for a thread pool")
         self._run = library.tc_pool_run
+        self._cold = ColdWeights()
         weakref.finalize(self, library.tc_pool_destroy, self._pool)
 
     def load(self, kernel: Kernel) -> Any:
@@ -65,6 +69,24 @@ class Runner:
         prepared, outputs, sizes = arguments(kernel, inputs)
         self.time(self.load(kernel), [[array.ctypes.data for array in (*prepared, *outputs)]], sizes)
         return outputs
+
+    def timer(self, kernel: Kernel, inputs: Sequence[Array], weight_bytes: int) -> Callable[[int], float]:
+        """Gives the seconds per call over so many calls. `weight_bytes` pass between two uses of the same weights."""
+        function, (prepared, outputs, sizes) = self.load(kernel), arguments(kernel, inputs)
+        arrays = [*prepared, *outputs]
+        weights = {n for n, tensor in enumerate(kernel.workload.comprehension.inputs) if tensor in kernel.packed}
+        flushing = 3 * self.toolchain.host.caches[-1]
+        self._cold.reserve(max(min(weight_bytes, flushing), sum(arrays[n].nbytes for n in weights)))
+
+        def timer(calls: int) -> float:
+            places = [(array.ctypes.data, array.nbytes) for array in arrays]
+            table = [
+                [self._cold.take(size) if n in weights else at for n, (at, size) in enumerate(places)]
+                for _ in range(calls)
+            ]
+            return self.time(function, table, sizes) / calls
+
+        return timer
 
     def time(self, function: Any, calls: Sequence[Sequence[int]], sizes: Sequence[int]) -> float:
         """The seconds that a loaded kernel takes for several calls, each given as its tensors' addresses."""

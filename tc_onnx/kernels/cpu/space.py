@@ -14,6 +14,7 @@ A kernel runs tile by tile over the axes that its stages share. These are the kn
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tc_onnx.kernels.cpu.families import Family, Roles, assign_roles, is_contiguous
 from tc_onnx.kernels.cpu.target import Target
@@ -138,3 +139,6 @@ class Schedules:
         elif is_contiguous(roles.contraction.right, roles.lane, root):
             space["stage"] = (0, 1)
         return space
+
+
+schedules_of = lru_cache(64)(Schedules)  # a workload has many candidates

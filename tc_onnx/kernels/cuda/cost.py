@@ -6,8 +6,9 @@ Its constants come from NVIDIA's documents and published microbenchmarks. No GPU
 import math
 
 from tc_onnx.kernels.cuda.nvrtc import Binary
-from tc_onnx.kernels.cuda.space import Schedules
+from tc_onnx.kernels.cuda.space import Engine, Schedules
 from tc_onnx.kernels.cuda.target import MOST_REGISTERS, REGISTERS, WARP
+from tc_onnx.kernels.cuda.tiling import Family
 from tc_onnx.kernels.cuda.work import Work, WorkCounter
 from tc_onnx.kernels.workload import Schedule
 
@@ -33,6 +34,17 @@ class CostModel:
                 )
                 touched[read.tensor] = max(touched.get(read.tensor, 0), elements * read.dtype.itemsize)
         self.compulsory_bytes = sum(touched.values())
+
+    @property
+    def is_large_plain_product(self) -> bool:
+        """Whether the arithmetic alone outlasts a launch, so that the inner loop matters more than what is fused."""
+        [roles, *others], size = self.schedules.frame.roles, self.schedules.size
+        if others or not roles.factors:
+            return False
+        scalar, tensor = self.gpu.multiply_adds
+        rate = {Family.NARROW: tensor, Family.TF32: tensor / 2}.get(self.schedules.family(roles, Engine.TENSOR), scalar)
+        multiply_adds = math.prod(map(size, (roles.batch, roles.rows, roles.columns, roles.depth)))
+        return multiply_adds / (rate * self.gpu.multiprocessors * self.gpu.clock) > _LAUNCH_SECONDS
 
     def seconds(self, schedule: Schedule, binary: Binary | None = None) -> float:
         """With a binary, its registers and spills replace the guess."""

@@ -67,7 +67,7 @@ def gap(read: Read, variable: Var, extents: Mapping[Var, Expr]) -> float:
 
 
 def longest_run(value: Expr, dimension: Dimension, extents: Mapping[Var, Expr], most: int) -> int:
-    """How many neighbouring positions can be read as one: their elements adjoin, aligned, and no condition parts them."""
+    """How many neighbours can be read as one: their elements adjoin, aligned, and no condition parts them."""
     start = Var("", INDEX)
     for length in _lengths(min(most, dimension.granule)):
         simplify = CoarseSimplifier.over({**extents, start: Simplifier()(dimension.extent // length)})

@@ -28,7 +28,7 @@ def accumulated(reduction: Reduction, total: Expr, term: Expr) -> Expr:
 def fold_threads(
     block: Block, reduction: Reduction, spread: Spread, rows: Sequence[Cell], values: Sequence[Expr]
 ) -> list[Expr]:
-    """Each row's result, in all of the threads that share the row: by shuffles in a warp, then through shared memory."""
+    """Each row's result, in all threads that share the row: by shuffles in a warp, then through shared memory."""
     builder, dtype = block.builder, values[0].dtype
     for digit in spread.lane_digits:
         for distance in (const(digit.stride << bit, INT32) for bit in range(digit.size.bit_length() - 1)):

@@ -18,7 +18,7 @@ def generate(workload: Workload, target: Target, schedule: Schedule) -> Kernel:
     launch = program.launch
     notes = [
         f"{architecture} schedule: {json.dumps(schedule)}",
-        f"{format_expression(launch.blocks)} blocks of {launch.threads} threads, {launch.shared} bytes of shared memory",
+        f"{format_expression(launch.blocks)} blocks of {launch.threads} threads, which share {launch.shared} bytes",
     ]
     source = render(program, "\n".join([workload.source, *notes]))
     return Kernel(workload, target, schedule, source, launch, compile_cubin(source, architecture))

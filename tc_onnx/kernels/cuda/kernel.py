@@ -33,3 +33,4 @@ class Kernel:
     launch: Launch
     binary: Binary
     packed: dict[Tensor, Panels] = field(default_factory=dict)
+    suffix = "cu"

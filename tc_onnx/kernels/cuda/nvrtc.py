@@ -63,7 +63,7 @@ def _call(name: str, *arguments: Any) -> list[Any]:
     failure, *results = getattr(_library(), name)(*arguments)
     if failure:
         raise RunError(f"{name} failed with {failure.name}")
-    return results
+    return list(results)
 
 
 def _fetch(what: str, program: Any) -> bytes:

@@ -102,6 +102,15 @@ class Runner:
 
         return timer
 
+    @property
+    def is_broken(self) -> bool:
+        """Whether a kernel's illegal access has left the driver failing every call."""
+        try:
+            self.driver.synchronize()
+        except RunError:
+            return True
+        return False
+
     @cached_property
     def _stopwatch(self) -> Stopwatch:
         return Stopwatch(self.driver)

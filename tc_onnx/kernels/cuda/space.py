@@ -80,12 +80,25 @@ class Schedules:
     def tiling(self, schedule: Schedule) -> Tiling:
         return self._fitted(_Knobs(**schedule))
 
+    @property
+    def starts(self) -> list[Schedule]:
+        """Sound schedules for each engine, from which a search can find its way."""
+        starts = [
+            _Knobs(Engine.DIRECT, 256, across=1 if self.frame.rows_are_fast else WARP, rows=4, columns=16, depth=8),
+            _Knobs(Engine.SHARED, 256, across=16, rows=4, columns=4, depth=16),
+            _Knobs(Engine.TENSOR, 128, across=4, rows=2, columns=16, depth=32, buffers=3),
+        ]
+        return [
+            {knob: min(getattr(start, knob), choices[-1]) for knob, choices in self.space.items()}
+            for start in starts[: len(self.space.get("engine", [0]))]
+        ]
+
     def _space(self) -> Space:
         roles = self.frame.roles
         height = self.size(roles[0].rows)
         width = max((self.size(each.across) for each in roles if each.across), default=0)
         depth = max((self.size(each.depth) for each in roles if each.columns and each.depth), default=0)
-        has_tensor_stage = any(self._family(each, Engine.TENSOR).is_tensor for each in roles)
+        has_tensor_stage = any(self.family(each, Engine.TENSOR).is_tensor for each in roles)
         is_lone_reduction = len(roles) == 1 and bool(roles[0].depth)
         space = {
             "engine": (0, 1, 2)[: 1 + self.frame.multiplies + has_tensor_stage],
@@ -153,7 +166,7 @@ class Schedules:
 
     def _nest(self, number: int, knobs: _Knobs, rows: Spread, across: Team, softmax: Softmax | None) -> Nest:
         roles = self.frame.roles[number]
-        family = self._family(roles, knobs.engine)
+        family = self.family(roles, knobs.engine)
         if not roles.columns:
             return Nest(roles, family, Spread(), self._spread(across, roles.depth, knobs.columns))
         columns = self._spread(across, roles.columns, knobs.columns)
@@ -181,7 +194,7 @@ class Schedules:
             key=lambda steps: (sum(steps % max(1, turn) == 0 for turn in inner), -(-extent % steps), steps),
         )
 
-    def _family(self, roles: Roles, engine: int) -> Family:
+    def family(self, roles: Roles, engine: int) -> Family:
         if engine == Engine.DIRECT or not roles.factors:
             return Family.DIRECT
         dtypes = {factor.value.dtype for factor in roles.factors}
@@ -207,7 +220,7 @@ class Schedules:
         return replace(nest, tiles=(*tiles, _tile(right, nest.columns, nest, copies)))
 
 
-schedules_of = lru_cache(64)(Schedules)  # a worker builds many candidates of each workload
+schedules_of = lru_cache(64)(Schedules)  # a workload has many candidates
 
 
 def _tile(factor: Factor, side: Spread, nest: Nest, copies: int) -> Tile:

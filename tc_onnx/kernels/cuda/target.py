@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from tc_onnx.errors import InputError
-from tc_onnx.kernels.structure import as_contraction
-from tc_onnx.lang.ir import Comprehension
+from tc_onnx.lang.dtypes import FLOAT
 
 WARP = 32
 SECTOR = 32  # bytes, the unit in which global memory moves
@@ -13,8 +12,8 @@ BANKS = 128  # bytes, which shared memory serves in one pass
 WIDEST_ACCESS = 16  # bytes, for one thread
 REGISTERS = 1 << 16  # in a multiprocessor
 MOST_REGISTERS = 255  # for a thread
-TF32_BITS = 11
 
+_TF32_BITS = 11
 _OLDEST = 75
 
 
@@ -53,10 +52,10 @@ class Target:
     def uses_tf32(self) -> bool:
         return self.tf32 and self.gpu.is_ampere_or_later
 
-    def significant_bits(self, comprehension: Comprehension) -> int:
-        """The precision of the coarsest rounding that a kernel may make."""
-        may_round = self.uses_tf32 and any(map(as_contraction, comprehension.statements))
-        return min(comprehension.significant_bits, TF32_BITS) if may_round else comprehension.significant_bits
+    @property
+    def product_bits(self) -> int:
+        """The precision with which a product takes float operands."""
+        return _TF32_BITS if self.uses_tf32 else FLOAT.significant_bits
 
 
 _MULTIPLY_ADDS = {75: (64, 512), 80: (64, 1024), 90: (128, 1280), 100: (128, 1280), 103: (128, 1280)}

@@ -40,7 +40,7 @@ class Lines:
     def skewed(cls, width: int, itemsize: int, unit: int, step: int) -> "Lines":
         """Lines such that a warp meets no bank twice where it reads `unit` bytes of every `step`th line.
 
-        Padding comes only after whole turns through the banks, so writing lines from end to end meets none twice either.
+        Padding comes only after whole turns through the banks, so writing them in order meets none twice either.
         """
         units, rest = divmod(width * itemsize, unit)
         if rest or not units:

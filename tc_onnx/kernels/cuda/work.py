@@ -12,12 +12,13 @@ from tc_onnx.kernels.cuda.target import BANKS, SECTOR, WARP, WIDEST_ACCESS
 from tc_onnx.kernels.cuda.tiling import Family, Nest, Tile, Tiling
 from tc_onnx.lang.algebra import is_call, is_division
 from tc_onnx.lang.dtypes import DOUBLE
-from tc_onnx.lang.ir import Call, Expr, Read
+from tc_onnx.lang.ir import Call, Expr, Read, Tensor
 from tc_onnx.lang.traverse import walk
 
 # In instructions.
 _SLOW_OPERATIONS = {"div": 9, "sqrt": 8, "exp": 8, "log": 20, "erf": 24, "tanh": 16, "pow": 60, "sin": 30, "cos": 30}
 _DOUBLE, _DIVISION, _LOOP_STEP, _BARRIER, _BLOCK = 8, 4, 6, 4, 30
+_OTHER_REGISTERS = 24  # for addresses and counters
 
 
 @dataclass
@@ -51,7 +52,8 @@ class WorkCounter:
         return self.size(first.roles.batch) * self.tiles(first.roles.rows, tiling.rows) * columns * tiling.splits
 
     def of_block(self, tiling: Tiling) -> Work:
-        total, loaded = Work(_BLOCK), set()
+        total, softmax = Work(_BLOCK), tiling.softmax
+        loaded: set[Tensor] = set()
         for number, nest in enumerate(tiling.nests):
             columns = self.tiles(nest.roles.columns, nest.columns) if self.frame.has_own_columns else 1
             steps = math.ceil(self.tiles(nest.roles.depth, nest.depth) / tiling.splits)
@@ -61,41 +63,42 @@ class WorkCounter:
             inner = [read for read in fresh if not read.variables.isdisjoint(nest.roles.depth.variables)]
             work = self._epilogue(nest, tiling, [read for read in fresh if read not in inner])
             if nest.tiles:
-                is_online = tiling.softmax is not None and number in tiling.softmax.stages
-                step = self._staged_step(nest, tiling, waits=not is_online or number in tiling.softmax.sums)
-                total += (
-                    step * columns * steps + Work(round_trips=not is_online and (not number or columns > 1)) * columns
-                )
+                # An online softmax waits once for all its tiles, and first tiles are all fetched at the start.
+                is_online = softmax is not None and number in softmax.stages
+                step = self._staged_step(nest, tiling, waits=not (softmax and number in softmax.scores))
+                total += (step * steps + Work(round_trips=columns > 1 and not is_online)) * columns
+                total += Work(round_trips=not number)
             elif nest.roles.depth:
                 total += self._direct_step(nest, tiling, inner) * columns * steps + self._fold(nest, tiling) * columns
-            if tiling.softmax and number == tiling.softmax.maximum:
-                totals = sum(tiling.nests[n].columns.slots for n in tiling.softmax.sums) + _SLOW_OPERATIONS["exp"]
+            if softmax and number == softmax.maximum:
+                totals = sum(tiling.nests[n].columns.slots for n in softmax.sums) + _SLOW_OPERATIONS["exp"]
                 total += (self._fold(nest, tiling) + Work(tiling.rows.slots * totals)) * steps
             total += work * columns + self._temporaries(nest, tiling, columns, steps)
         return total + self._split(tiling)
 
     def registers(self, tiling: Tiling) -> float:
         """A guess at a thread's registers, for a kernel that has not been compiled."""
-        rows, held = tiling.rows.slots, {home.tensor for home in tiling.homes if home.scope == "registers"}
-        most = 0.0
-        for number, nest in enumerate(tiling.nests):
-            cells, words = rows * nest.across.slots, math.ceil(nest.roles.stage.root.target.dtype.itemsize / 4)
-            if nest.tiles:
-                fragments = (rows + nest.columns.slots) * (2 if nest.family.is_tensor else 5)
-                pending = sum(self._copies(tile, tiling) * (1 + self._words_in_flight(tile)) for tile in nest.tiles)
-                own = cells + fragments + pending
-            else:
-                own = cells * (1.3 + min(nest.depth.slots, 8) / 4 * bool(nest.roles.columns and nest.roles.depth))
-            kept = sum(
-                rows * tiling.nests[writer].columns.slots
-                for tensor, (writer, _) in self.frame.temporaries.items()
-                if tensor in held and writer < number
-                and any(read.tensor is tensor for later in tiling.nests[number + (not nest.tiles) :] for read in later.roles.reads)
-            )  # fmt: skip
-            if tiling.softmax and number in range(tiling.softmax.scores.start, tiling.softmax.sums.start):
-                kept += rows * sum(tiling.nests[n].columns.slots + 2 for n in tiling.softmax.sums)
-            most = max(most, own * words + kept * (1 if nest.tiles else 0.5))
-        return 24 + 2 * rows + most
+        most = max(self._own_registers(nest, tiling) + self._kept(n, tiling) for n, nest in enumerate(tiling.nests))
+        return _OTHER_REGISTERS + 2 * tiling.rows.slots + most
+
+    def _own_registers(self, nest: Nest, tiling: Tiling) -> float:
+        rows, words = tiling.rows.slots, math.ceil(nest.roles.stage.root.target.dtype.itemsize / 4)
+        cells = rows * nest.across.slots
+        if not nest.tiles:
+            return words * cells * (1.3 + min(nest.depth.slots, 8) / 4 * bool(nest.roles.columns and nest.roles.depth))
+        fragments = (rows + nest.columns.slots) * (2 if nest.family.is_tensor else 5)
+        pending = sum(self._copies(tile, tiling) * (1 + self._words_in_flight(tile)) for tile in nest.tiles)
+        return words * (cells + fragments) + pending
+
+    def _kept(self, number: int, tiling: Tiling) -> float:
+        """The registers that hold earlier stages' values while one runs. A direct stage reuses those that it reads."""
+        nests, softmax = tiling.nests, tiling.softmax
+        wanted = {read.tensor for nest in nests[number + (not nests[number].tiles) :] for read in nest.roles.reads}
+        held = wanted & {home.tensor for home in tiling.homes if home.scope == "registers"}
+        writers = [writer for tensor in held if (writer := self.frame.temporaries[tensor][0]) < number]
+        if softmax and softmax.scores.start <= number < softmax.sums.start:
+            writers += softmax.sums
+        return tiling.rows.slots * sum(nests[writer].columns.slots for writer in writers)
 
     def _epilogue(self, nest: Nest, tiling: Tiling, accesses: list[Read]) -> Work:
         cells = tiling.rows.slots * nest.columns.slots

@@ -1,0 +1,42 @@
+"""Opening a bundle, with its library only where ONNX Runtime can use it."""
+
+import warnings
+from pathlib import Path
+
+from tc_onnx.bundle.manifest import MODEL, Manifest
+from tc_onnx.bundle.obstacle import obstacle
+from tc_onnx.errors import InputError
+from tc_onnx.graph.sessions import (
+    CPU,
+    Provider,
+    Session,
+    cuda_provider,
+    explained,
+    has_cuda_provider,
+    open_session,
+    session_options,
+)
+
+
+def open_bundle(folder: Path, threads: int | None) -> Session:
+    manifest = Manifest.read(folder)
+    library = folder / manifest.library if manifest.library else None
+    with explained(InputError, f"the bundle '{folder}' cannot be loaded"):
+        if why := why_not_its_kernels(folder, manifest):
+            warnings.warn(f"the bundle '{folder}' runs its original nodes, since {why}", stacklevel=3)
+        options = session_options(threads=threads, library=None if why else library)
+        return open_session(folder / MODEL, options, provider_of(manifest), as_deployed=True)
+
+
+def why_not_its_kernels(folder: Path, manifest: Manifest) -> str | None:
+    """What keeps a bundle's kernels from running here."""
+    why = obstacle(folder / manifest.library) if manifest.library else None
+    if not why and manifest.library and manifest.is_for_cuda and not has_cuda_provider():
+        # The library would register its ops, which hides their original nodes from the CPU.
+        return "ONNX Runtime falls back to the CPU here; its CUDA provider needs onnxruntime-gpu, CUDA and cuDNN"
+    return why
+
+
+def provider_of(manifest: Manifest) -> Provider:
+    is_on_gpu = manifest.is_for_cuda and has_cuda_provider()
+    return cuda_provider(tf32=bool(manifest.target.get("tf32"))) if is_on_gpu else CPU

@@ -1,0 +1,84 @@
+"""What tuning asks of a target. A backend is plain data, so that it can travel to worker processes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from tc_onnx.kernels.cpu.kernel import Kernel as CpuKernel
+from tc_onnx.kernels.cpu.toolchain import Toolchain
+from tc_onnx.kernels.cuda.kernel import Kernel as CudaKernel
+from tc_onnx.kernels.workload import Schedule, Space, Workload
+from tc_onnx.lang.dtypes import FLOAT
+from tc_onnx.lang.evaluate import Array
+from tc_onnx.tune.search import Search
+
+Kernel = CpuKernel | CudaKernel
+
+
+class Schedules(Protocol):
+    space: Space
+
+    def tiling(self, schedule: Schedule) -> Hashable:
+        """Equal for schedules that give the same loops."""
+
+
+class Runner(Protocol):
+    """It takes the kernels of its own backend."""
+
+    def run(self, kernel: Any, inputs: Sequence[Array]) -> list[Array]: ...
+
+    def timer(self, kernel: Any, inputs: Sequence[Array], weight_bytes: int) -> Callable[[int], float]:
+        """Gives the seconds per call over so many calls. `weight_bytes` pass between two uses of the same weights."""
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether a kernel has left this process unable to run another."""
+
+
+@dataclass(frozen=True)
+class Backend(ABC):
+    toolchain: Toolchain  # every bundle has some C
+    folder: Path  # for objects and libraries, shared by all workers
+    threads: int
+
+    @property
+    @abstractmethod
+    def target(self) -> dict[str, Any]:
+        """The hardware, as a manifest describes it."""
+
+    @property
+    @abstractmethod
+    def identity(self) -> tuple[str, int, str]:
+        """The hardware, the threads and the compiler, as far as they decide which schedule wins."""
+
+    @abstractmethod
+    def schedules(self, workload: Workload) -> Schedules: ...
+
+    @abstractmethod
+    def search(self, workload: Workload) -> Search: ...
+
+    @abstractmethod
+    def build(self, workload: Workload, schedule: Schedule) -> Kernel: ...
+
+    @abstractmethod
+    def runner(self) -> Runner: ...
+
+    @abstractmethod
+    def weight_bytes(self, workload: Workload) -> int:
+        """What one call streams of the constants that a timer keeps cold."""
+
+    @property
+    def estimator(self) -> Callable[[Any], float] | None:
+        """Where the hardware is not here, what a built kernel's seconds are expected to be."""
+        return None
+
+    def is_for_a_library(self, workload: Workload) -> bool:
+        """Whether the hardware's maker surely has a faster routine, as far as can be told without running it."""
+        return False
+
+    @property
+    def product_bits(self) -> int:
+        """The precision with which a product takes float operands."""
+        return FLOAT.significant_bits
