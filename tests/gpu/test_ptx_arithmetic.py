@@ -88,6 +88,13 @@ def test_fast_functions_are_close():
     np.testing.assert_allclose(evaluate(list(cases), [a, b]), list(cases.values()), rtol=2e-6)
 
 
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_calls_pass_structures_and_read_constants(architecture):
+    a, b = np.arange(32, dtype=np.float32), np.arange(-16, 16, dtype=np.float32)
+    results = evaluate([f"a > 2 ? called(a, (int)b).{field} : 7" for field in "xyzw"], [a, b], None, architecture)
+    np.testing.assert_array_equal(results, np.where(a > 2, [a, a * b, (b % 4) ** 2, b], 7))
+
+
 def nearest(exact, dtype):
     guess = dtype(float(exact))
     neighbours = [guess, np.nextafter(guess, dtype(np.inf)), np.nextafter(guess, dtype(-np.inf))]
@@ -185,6 +192,12 @@ def test_bit_instructions_match_python():
         'asm("bfi.b32 %0, %1, %2, 8, 4;"' + operands: lambda a, b, c: b & ~0xF00 | (a & 15) << 8,
         'asm("shl.b32 %0, %1, %2;"' + operands: lambda a, b, c: a << min(b, 32),
         'asm("shr.s32 %0, %1, %2;"' + operands: lambda a, b, c: signed(a, 32) >> min(b, 32),
+        'asm("dp2a.hi.u32.s32 %0, %1, %2, %3;"' + operands: (
+            lambda a, b, c: a % 65536 * signed(b >> 16, 8) + (a >> 16) * signed(b >> 24, 8) + c
+        ),
+        'asm("dp4a.s32.u32 %0, %1, %2, %3;"' + operands: (
+            lambda a, b, c: sum(signed(a >> n, 8) * (b >> n & 255) for n in (0, 8, 16, 24)) + c
+        ),
         "__funnelshift_l(a, b, c)": lambda a, b, c: (b << 32 | a) << c % 32 >> 32,
         "__funnelshift_rc(a, b, c)": lambda a, b, c: (b << 32 | a) >> min(c, 32),
         "__mulhi(a, b)": lambda a, b, c: signed(a, 32) * signed(b, 32) >> 32,

@@ -192,7 +192,7 @@ def test_diverged_threads_meet_again(architecture):
     np.testing.assert_array_equal(y, expected)
 
 
-@pytest.mark.parametrize("batch_threads", [128, 1 << 14])
+@pytest.mark.parametrize("batch_threads", [128, grid.BATCH_THREADS])
 def test_the_last_block_folds_partial_sums(monkeypatch, batch_threads):
     monkeypatch.setattr(grid, "BATCH_THREADS", batch_threads)
     result, expected, counters = split_sum(SPLIT_SUM)

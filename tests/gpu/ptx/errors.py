@@ -1,5 +1,7 @@
 """A kernel's mistakes, and the interpreter's limits."""
 
+import numpy as np
+
 
 class Violation(Exception):
     """The kernel, or the host, did something that CUDA leaves undefined."""
@@ -18,5 +20,5 @@ class Fault(Exception):
 
 
 def forbid(culprits, kind):
-    if culprits.any():
+    if np.count_nonzero(culprits):  # faster than any()
         raise Fault(kind, culprits)

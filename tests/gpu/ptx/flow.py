@@ -56,7 +56,7 @@ def _cut(listing):
             block.successors = [labelled[item]]
             blocks.append(labelled[item])
             continue
-        operands = Operands(item, listing)
+        operands = Operands(item)
         if item.opcode in ("bra", "bra.uni", "ret"):
             blocks.append(BasicBlock())
             block.successors = [labelled[item.scope[item.operands[0]]]]

@@ -11,7 +11,7 @@ from tests.gpu.ptx.history import History
 from tests.gpu.ptx.lanes import WARP
 
 # Enough threads to hide the cost of a NumPy call, and few enough that their registers stay in the cache.
-BATCH_THREADS = 1 << 14
+BATCH_THREADS = 1 << 15
 _BATCH_SHARED_BYTES = 1 << 23
 _CLOCK_STEP = 1 << 20  # between readings, so that a kernel that waits is soon done
 

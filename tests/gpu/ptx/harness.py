@@ -17,6 +17,8 @@ __device__ void copy_async(void* to, const void* from, int bytes = 16) {
                  : "memory");
 }
 __device__ void commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+__constant__ float squares[4] = {0, 1, 4, 9};
+__device__ __noinline__ float4 called(float a, signed char b) { return {a, a * b, squares[b & 3], (float)b}; }
 template <int N> __device__ void wait() { asm volatile("cp.async.wait_group %0;" :: "n"(N) : "memory"); }
 """
 

@@ -23,8 +23,8 @@ _SPECIAL_REGISTERS = {
 class Operands:
     """Decodes one instruction's operands, and notes the registers that they read and write, as bit sets."""
 
-    def __init__(self, instruction, listing):
-        self.texts, self.scope, self.listing = instruction.operands, instruction.scope, listing
+    def __init__(self, instruction):
+        self.texts, self.scope = instruction.operands, instruction.scope
         self.reads = self.writes = 0
         self.meeting = None  # "warp" or "block", if all of its threads must run this instruction together
 
@@ -52,7 +52,7 @@ class Operands:
             return lambda batch: ~read(batch)
         match self.scope.get(text):
             case Register() as register:
-                return self.reader(register, dtype)
+                return self._reader(register, dtype)
             case SharedArray():
                 value = uniform(SHARED_START, dtype)
             case LocalArray(offset):
@@ -69,9 +69,9 @@ class Operands:
     def target(self, text, kind):
         if text == "_":
             return lambda batch, value: None
-        return self.writer(self._register(text), TYPES[kind])
+        return self._writer(self._register(text), TYPES[kind])
 
-    def reader(self, register, dtype):
+    def _reader(self, register, dtype):
         slot = register.slot
         self.reads |= 1 << slot
         if register.size == dtype.itemsize:
@@ -81,7 +81,7 @@ class Operands:
         wide, narrow = RAW[register.size], RAW[dtype.itemsize]
         return lambda batch: batch.registers[slot].view(wide).astype(narrow).view(dtype)
 
-    def writer(self, register, dtype):
+    def _writer(self, register, dtype):
         """Registers may share arrays, so none is ever changed in place."""
         slot, size = register.slot, register.size
         self.writes |= 1 << slot

@@ -111,7 +111,7 @@ class GlobalMemory:
                 )
             offset = address - allocation.start
             strays = mask & ((offset < 0) | (offset > allocation.size - reach))
-            if not strays.any():
+            if not np.count_nonzero(strays):
                 yield allocation, _aligned(only(mask, offset, allocation.spare), size, "global"), mask
                 return
             if (culprits := strays & (address == leader)).any():

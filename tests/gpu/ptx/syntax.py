@@ -2,7 +2,7 @@
 
 import re
 from collections import ChainMap
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,10 +15,14 @@ TYPES = {
     **{f"f{bits}": np.dtype(f"f{bits // 8}") for bits in (16, 32, 64)},
     "pred": np.dtype(bool),
 }
+
+# Names that no program can declare.
 CARRY = "carry flag"
+_STACK_TOP = "stack top"
 
 _STATEMENT = re.compile(r"\s*(?:(?P<brace>[{}])|(?P<label>[\w$]+):(?!:)|(?P<statement>[^;]+);)")
 _INSTRUCTION = re.compile(r"(?:@(!?[%\w$]+) )?([a-z][\w.:]*) ?(.*)")
+_LOCAL_ARRAY = re.compile(r"\.(?:local|param) (?:\.align (?:1|2|4|8|16) )?\.(b(?:8|16|32|64)) ([\w$]+)(?:\[(\d+)\])?")
 _OPERAND = re.compile(r"\{[^}]*\}|\([^)]*\)|[^,\s][^,]*")
 
 
@@ -42,19 +46,14 @@ class SharedArray:
 
 @dataclass(frozen=True)
 class LocalArray:
+    """A call's parameters are local arrays too."""
+
     offset: int
 
 
 @dataclass(frozen=True)
 class KernelParameter:
     position: int
-
-
-@dataclass
-class CallParameter:
-    """With calls inlined, each field is just a register."""
-
-    fields: dict = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -83,10 +82,10 @@ class Listing:
         self.register_sizes = []
         self.local_bytes = 0
         self.tables = [value for value in names.values() if isinstance(value, Table)]
-        self._names = ChainMap({CARRY: self.new_register(1)}, names)
+        self._names = ChainMap({CARRY: self._new_register(1), _STACK_TOP: 0}, names)
         self._add_body(kernel, {name: KernelParameter(n) for n, name in enumerate(kernel.parameters)}, ())
 
-    def new_register(self, size):
+    def _new_register(self, size):
         self.register_sizes.append(size)
         return Register(len(self.register_sizes) - 1, size)
 
@@ -111,12 +110,12 @@ class Listing:
         if match := re.fullmatch(rf"\.reg ?\.({'|'.join(TYPES)}) (.+)", text):
             for name, count in re.findall(r"([%\w$]+)(?:<(\d+)>)?", match[2]):
                 for suffix in range(int(count)) if count else [""]:
-                    scope[f"{name}{suffix}"] = self.new_register(TYPES[match[1]].itemsize)
-        elif match := re.fullmatch(r"\.local \.align (?:1|2|4|8|16) \.b8 ([\w$]+)\[(\d+)\]", text):
-            start = padded(self.local_bytes)
-            scope[match[1]], self.local_bytes = LocalArray(start), start + int(match[2])
-        elif match := re.fullmatch(r"\.param (?:\.align \d+ )?\.\w+ ([\w$]+)(?:\[\d+\])?", text):
-            scope[match[1]] = CallParameter()
+                    scope[f"{name}{suffix}"] = self._new_register(TYPES[match[1]].itemsize)
+        elif match := _LOCAL_ARRAY.fullmatch(text):
+            start = padded(scope[_STACK_TOP])
+            scope[match[2]] = LocalArray(start)
+            scope[_STACK_TOP] = start + TYPES[match[1]].itemsize * int(match[3] or 1)
+            self.local_bytes = max(self.local_bytes, scope[_STACK_TOP])
         elif not text.startswith(".pragma "):
             raise Unsupported(f"unknown declaration: {text}")
 
@@ -146,4 +145,5 @@ class Listing:
             raise Unsupported(f"a call to {name}, which has no body")
         actuals = re.findall(r"[\w$]+", " ".join(operand for operand in operands if operand != name))
         formals = callee.results + callee.parameters
-        self._add_body(callee, {f: scope[a] for f, a in zip(formals, actuals, strict=True)}, callers)
+        parameters = {formal: scope[actual] for formal, actual in zip(formals, actuals, strict=True)}
+        self._add_body(callee, parameters | {_STACK_TOP: scope[_STACK_TOP]}, callers)

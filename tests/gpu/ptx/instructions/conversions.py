@@ -70,7 +70,7 @@ def _narrow(operands, mode, kind):
     return operands.compute(lambda a: to_float(a.astype(np.float64), mode), "f32", kind)
 
 
-@form("cvt.(rni|rzi|rmi|rpi).(f32).f32", "cvt.(rni|rzi|rmi|rpi).(f64).f64", "cvt.(sat|ftz).(f32).f32")
+@form("cvt.(rni|rzi|rmi|rpi|sat|ftz).(f32).f32", "cvt.(rni|rzi|rmi|rpi|sat).(f64).f64")
 def _adjust(operands, mode, kind):
     return operands.compute((_WHOLE | {"sat": saturated, "ftz": flushed})[mode], kind, kind)
 

@@ -83,6 +83,17 @@ def _wide_multiply(operands, name, sign, bits):
     return operands.compute(lambda a, b, c: _widened(a) * _widened(b) + c, wide, kind, kind, wide)
 
 
+@form("dp4a().([su])32.([su])32", "dp2a.(lo|hi).([su])32.([su])32")
+def _dot_product(operands, half, a_sign, b_sign):
+    a_type, b_type = TYPES[a_sign + ("16" if half else "8")], TYPES[b_sign + "8"]
+    chosen = {"": slice(4), "lo": slice(2), "hi": slice(2, 4)}[half]
+
+    def dot(a, b, c):
+        return (split(a, a_type).astype(np.int32) * split(b, b_type)[..., chosen]).sum(axis=-1, dtype=np.int32) + c
+
+    return operands.compute(dot, "s32", "b32", "b32", "s32")
+
+
 @form("(add|sub)(c)?()(.cc)?.([su](?:32|64))", "(mad)(c)?.(lo|hi)(.cc)?.(u32|u64)")
 def _with_carry(operands, name, takes_carry, half, gives_carry, kind):
     kind = "u" + kind[1:]

@@ -55,7 +55,7 @@ def float_fma(a, b, c, mode):
     if mode == "rn":
         # Rounding twice can only go wrong exactly between two floats; for subnormals that lies at other bits.
         total = product + c.astype(np.float64)
-        if not (total.view(np.int64).astype(np.int32) & (2 * _HALFWAY - 1) == _HALFWAY).any():
+        if not np.count_nonzero(total.view(np.int64).astype(np.int32) & (2 * _HALFWAY - 1) == _HALFWAY):
             try:
                 with np.errstate(under="raise"):
                     return total.astype(np.float32)

@@ -8,7 +8,7 @@ from tests.gpu.ptx.instructions.floats import flushed
 from tests.gpu.ptx.instructions.forms import form
 from tests.gpu.ptx.lanes import RAW, WIDEST, join, simplest, split, uniform
 from tests.gpu.ptx.operands import base_and_offset, elements, integer
-from tests.gpu.ptx.syntax import TYPES, CallParameter, KernelParameter
+from tests.gpu.ptx.syntax import TYPES, KernelParameter
 
 _DATA = "(?:.v(2|4))?.([bsu](?:8|16|32|64)|f32|f64)"
 _COHERENT = ".volatile|.relaxed.gpu|.relaxed.sys"
@@ -62,50 +62,24 @@ def _store(operands, is_coherent, space, count, kind):
     return step
 
 
-def _fields(operands, place, count, kind):
-    """The registers that stand for part of a call's parameter."""
-    name, start = base_and_offset(place)
-    parameter, size = operands.scope.get(name), TYPES[kind].itemsize
-    if not isinstance(parameter, CallParameter):
-        raise Unsupported("this access to a parameter")
-    for offset in range(start, start + int(count or 1) * size, size):
-        if offset not in parameter.fields:
-            parameter.fields[offset] = operands.listing.new_register(size)
-        if any(at < other < at + field.size for at, field in parameter.fields.items() for other in parameter.fields):
-            raise Unsupported("overlapping parts of a parameter")
-        yield parameter.fields[offset]
-
-
-def _copying(pairs):
-    def step(batch):
-        for write, read in pairs:
-            write(batch, read(batch))
-
-    return step
-
-
 @form(f"ld.param{_DATA}")
 def _load_parameter(operands, count, kind):
     targets, place = operands.exactly(2)
     name, offset = base_and_offset(place)
-    parameter, dtype = operands.scope.get(name), TYPES[kind]
-    if isinstance(parameter, KernelParameter) and not count:
-        write = operands.target(targets, kind)
+    parameter = operands.scope.get(name)
+    if not isinstance(parameter, KernelParameter):
+        return _load(operands, "local", count, kind)
+    raw = RAW[_access_size(count, kind)]
 
-        def read(batch):
-            argument = uniform(batch.grid.arguments[parameter.position] >> 8 * offset, np.uint64)
-            return argument.astype(RAW[dtype.itemsize]).view(dtype)
+    def read(batch):
+        return uniform(batch.grid.arguments[parameter.position] >> 8 * offset, np.uint64).astype(raw)
 
-        return _copying([(write, read)])
-    pairs = zip(elements(targets, int(count or 1)), _fields(operands, place, count, kind), strict=True)
-    return _copying([(operands.target(text, kind), operands.reader(field, dtype)) for text, field in pairs])
+    return unpacking(operands, elements(targets, int(count or 1)), kind, read)
 
 
 @form(f"st.param{_DATA}")
 def _store_parameter(operands, count, kind):
-    place, sources = operands.exactly(2)
-    pairs = zip(_fields(operands, place, count, kind), elements(sources, int(count or 1)), strict=True)
-    return _copying([(operands.writer(field, TYPES[kind]), operands.source(text, kind)) for field, text in pairs])
+    return _store(operands, None, "local", count, kind)
 
 
 @form(
