@@ -110,6 +110,8 @@ class _Folder:
         graph = self.graph
         if not all(name in graph.types for name in node.inputs):
             return
+        if node.proto.op_type == "GroupNormalization":  # for which onnx 1.23 infers nothing
+            graph.types.setdefault(node.outputs[0], graph.types[node.inputs[0]])
         small = [
             name for name in node.inputs if name in graph.constants and math.prod(graph.constants[name].dims) <= _SMALL
         ]
