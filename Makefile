@@ -2,8 +2,10 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
+CARRIED := .gpu-packages
+GPU_CHECK_JSON ?= gpu-check.json
 
-.PHONY: demo test test-slow test-pycuda bench setup
+.PHONY: demo test test-slow test-pycuda bench gpu-check gpu-packages setup
 
 # Fetches MiniLM, optimises it for 128 tokens, and prints the speed-up.
 demo: $(READY)
@@ -29,6 +31,19 @@ test-pycuda: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks.minilm
 	$(BIN)/python -m benchmarks.small_graph
+
+# Tests and times the kernels on this machine's GPU, within 10 minutes. It installs nothing and needs no network.
+# GPU_CHECK_FLAGS=--help lists the options.
+gpu-check: GPU_PYTHON = $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+gpu-check: export PYTHONPATH := $(CURDIR):$(CURDIR)/$(CARRIED)$(if $(PYTHONPATH),:$(PYTHONPATH))
+gpu-check:
+	@$(GPU_PYTHON) -c 'import lark, platformdirs' || \
+		{ echo "Run 'make gpu-packages' where there is a network, and bring $(CARRIED) along." >&2; exit 1; }
+	$(GPU_PYTHON) -m benchmarks.gpu_check --output "$(GPU_CHECK_JSON)" $(GPU_CHECK_FLAGS)
+
+# What a machine that is set up for PyTorch and ONNX tends to lack. Both are pure Python, so the folder works anywhere.
+gpu-packages:
+	$(PYTHON) -m pip install --quiet --upgrade --no-compile --target $(CARRIED) 'lark>=1.2' 'platformdirs>=4'
 
 setup: $(READY)
 

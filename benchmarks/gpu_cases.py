@@ -24,6 +24,16 @@ class Case:
     weights: Shapes = field(default_factory=dict)
     constants: Mapping[str, Any] = field(default_factory=dict)  # floats take the model's type
     tables: Mapping[str, int] = field(default_factory=dict)  # the inputs that are subscripts, with their limits
+    attributes: Mapping[str, int] = field(default_factory=dict)  # what the body says and no shape does
+
+    @property
+    def has_products(self) -> bool:
+        return any(operator in self.body for operator in ("MatMul", "Gemm", "Conv"))
+
+    @property
+    def is_memory_bound(self) -> bool:
+        """Whether it only streams its inputs to its output. The few rows that it takes of a table stay in the cache."""
+        return not self.has_products and not self.tables
 
     def model(self, dtype: DTypeLike) -> onnx.ModelProto:
         element = {"float32": "float", "float16": "float16"}[np.dtype(dtype).name]
@@ -133,7 +143,8 @@ def embedding_bags(batch: int, width: int, bag: int, entries: int) -> Case:
 
 def group_norm(batch: int, channels: int, size: int, groups: int) -> Case:
     inputs, weights = {"x": (batch, channels, size, size)}, dict.fromkeys(("scale", "bias"), (channels,))
-    return Case(f"y = GroupNormalization<num_groups = {groups}>(x, scale, bias)", inputs, weights)
+    body = f"y = GroupNormalization<num_groups = {groups}>(x, scale, bias)"
+    return Case(body, inputs, weights, attributes={"groups": groups})
 
 
 def _fan_in(shape: Sequence[int]) -> int:
@@ -141,7 +152,7 @@ def _fan_in(shape: Sequence[int]) -> int:
 
 
 _SIZES: dict[str, tuple[Callable[..., Case], tuple[int, ...], tuple[int, ...]]] = {
-    "bias + GELU": (bias_gelu, (16384, 3072), (8, 96)),
+    "bias + GELU": (bias_gelu, (12288, 3072), (8, 96)),
     "residual + LayerNorm": (residual_layer_norm, (32768, 768), (8, 96)),
     "softmax": (softmax, (32768, 1024), (8, 128)),
     "attention": (attention, (8, 12, 512, 64), (1, 2, 48, 16)),

@@ -69,7 +69,7 @@ from tc_onnx.kernels.cuda.runner import Runner
 from tests.support.handwritten import adding
 driver = open_driver({pytestconfig.option.driver!r})
 print(driver.gpu.name, *Runner(driver).run(adding(driver.gpu), [np.ones(2, np.float32)] * 2))"""
-    assert in_child(code, PYTHONPATH=str(pytestconfig.rootpath)) == f"{gpu.name} [2. 2.]"
+    assert in_child(code, PYTHONPATH=os.pathsep.join(sys.path)) == f"{gpu.name} [2. 2.]"
 
 
 def test_no_device_and_an_old_driver_are_named(standin, reopen):

@@ -37,6 +37,12 @@ def take_gpu_seconds():
     return _bridge()[0].take_gpu_seconds()
 
 
+def replay_last_op():
+    """Queues this thread's last captured op on the default stream, without copies. Its session must still be open."""
+    if failure := _bridge()[0].replay_last_op():
+        raise RunError(f"the bridge's replay failed with error {failure}")
+
+
 @cache
 def _bridge():
     folder, toolchain = tempfile.TemporaryDirectory(prefix="bridge-"), Toolchain.find()

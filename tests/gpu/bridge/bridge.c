@@ -144,3 +144,12 @@ double take_gpu_seconds(void) {
     gpu_seconds = 0;
     return seconds;
 }
+
+int replay_last_op(void) {
+    void *popped;
+    int error = cuda.cuCtxPushCurrent_v2(running->node->context);
+    if (error) return error;
+    error = cuda.cuGraphLaunch(running->graph, NULL);
+    cuda.cuCtxPopCurrent_v2(&popped);
+    return error;
+}
