@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 TOLERANCE = 1e-4
@@ -17,7 +16,7 @@ def tolerance(significant_bits: int) -> float:
 
 def holds_floats(dtype: np.dtype[Any]) -> bool:
     """Whether a NumPy type is a float, which its `kind` does not say of bfloat16."""
-    return dtype.kind == "f" or dtype == ml_dtypes.bfloat16
+    return dtype.kind == "f" or dtype.name == "bfloat16"
 
 
 def relative_error(actual: Any, expected: Any) -> float:

@@ -6,7 +6,6 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 _SIGNIFICANT_BITS = {"bfloat16": 8, "half": 11, "float": 24, "double": 53}
@@ -21,6 +20,9 @@ class DType:
 
     @property
     def numpy(self) -> np.dtype[Any]:
+        if self.name == "bfloat16":
+            import ml_dtypes  # which takes most of a second, in each worker process
+
         return np.dtype(ml_dtypes.bfloat16 if self.name == "bfloat16" else f"{self.kind}{self.itemsize}")
 
     @property
@@ -80,7 +82,13 @@ INDEX = INT64
 _INTEGERS = [DType(f"{name}{bits}", name[0], bits) for name in ("int", "uint") for bits in (8, 16, 32, 64)]
 _ALIASES = {"float16": HALF, "float32": FLOAT, "float64": DOUBLE}
 BY_NAME = {dtype.name: dtype for dtype in (BOOL, *_INTEGERS, HALF, BFLOAT16, FLOAT, DOUBLE)} | _ALIASES
-BY_NUMPY = {dtype.numpy: dtype for dtype in BY_NAME.values()}
+
+
+def __getattr__(name: str) -> dict[np.dtype[Any], DType]:
+    """`BY_NUMPY` is made only for those who ask, since it holds bfloat16."""
+    if name != "BY_NUMPY":
+        raise AttributeError(name)
+    return {dtype.numpy: dtype for dtype in BY_NAME.values()}
 
 
 def promote(a: DType, b: DType) -> DType:

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from contextlib import closing
 from dataclasses import replace
 
@@ -50,6 +52,12 @@ def test_a_bad_candidate_loses_only_itself(backend, workers, runner, monkeypatch
     contest.admit([(0,), (1,)], [bad, good], rounds=1)
     assert list(contest.times) == [(1,)]
     assert reason in contest.failures[0].reason
+
+
+def test_a_worker_starts_without_the_slow_imports():
+    code = """import sys, tc_onnx.tune.worker, tc_onnx.tune.cpu
+print([name for name in ("ml_dtypes", "onnx", "cuda.bindings") if name in sys.modules])"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
 def test_an_error_in_a_worker_comes_back_as_a_failure(workers):
