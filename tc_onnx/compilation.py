@@ -1,16 +1,14 @@
 """From a graph to a bundle's contents: translate, cut into regions, fuse and tune."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from tc_onnx.bundle.contents import Contents, CustomOp
-from tc_onnx.fuse.plan import KernelCall, plan
+from tc_onnx.fuse.plan import KernelCall, Plan, plan
 from tc_onnx.fuse.policy import Appetite
 from tc_onnx.graph.analysis import Graph
 from tc_onnx.graph.model import Node
 from tc_onnx.graph.regions import Region, partition
-from tc_onnx.kernels.structure import as_contraction
-from tc_onnx.kernels.workload import Workload
 from tc_onnx.patterns.translate import Translation
 from tc_onnx.tune.tuner import Tuned, Tuner
 from tc_onnx.tune.workers import Failure
@@ -20,6 +18,7 @@ class Compiler:
     def __init__(self, graph: Graph, tuner: Tuner, appetite: Appetite) -> None:
         self.graph, self.tuner, self.appetite = graph, tuner, appetite
         self.translation = Translation(graph)
+        self._plans: dict[Region, Plan] = {}
 
     def compile(self, refusals: Mapping[Node, str]) -> Contents:
         """Compiles every node that has a translation, except those refused here."""
@@ -38,28 +37,23 @@ class Compiler:
         tuned = {workload: result for workload, result in results.items() if isinstance(result, Tuned)}
         return Contents(self.graph, parts, self.translation.tensors.values, tuned, refusals)
 
-    def products_in(self, is_chosen: Callable[[Workload], bool]) -> list[Node]:
-        """The nodes whose contractions would be in the chosen kernels, without the nodes that are fused with them."""
-        chosen = {
-            n
-            for call in _calls(self._parts(self.translation.refusals))
-            if is_chosen(call.workload)
-            for n in call.origins
-        }
-        statements = self.translation.statements
-        return [node for node in statements if node.number in chosen and any(map(as_contraction, statements[node]))]
+    def calls(self, refusals: Iterable[Node]) -> list[KernelCall]:
+        """What `compile` would tune."""
+        return _calls(self._parts({*self.translation.refusals, *refusals}))
 
     def _parts(self, refusals: Container[Node]) -> list[CustomOp | Node]:
         ours = {node for node in self.graph.nodes if node not in refusals}
         return [
-            self._custom_op(f"Region{number}", part) if isinstance(part, Region) else part
+            CustomOp(f"Region{number}", part, self._plan(part)) if isinstance(part, Region) else part
             for number, part in enumerate(partition(self.graph, ours))
         ]
 
-    def _custom_op(self, name: str, region: Region) -> CustomOp:
-        comprehension, values = self.translation.comprehension(region), self.translation.tensors.values
-        constants = {tensor.name for tensor in comprehension.inputs if values[tensor.name] in self.graph.constants}
-        return CustomOp(name, region, plan(comprehension, constants, self.appetite))
+    def _plan(self, region: Region) -> Plan:
+        if region not in self._plans:
+            comprehension, values = self.translation.comprehension(region), self.translation.tensors.values
+            constants = {tensor.name for tensor in comprehension.inputs if values[tensor.name] in self.graph.constants}
+            self._plans[region] = plan(comprehension, constants, self.appetite)
+        return self._plans[region]
 
 
 def _calls(parts: Iterable[CustomOp | Node]) -> list[KernelCall]:

@@ -1,20 +1,20 @@
 """Where a bundle is to run, and how much of that can be tried here."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
-from tc_onnx.errors import InputError
+from tc_onnx.errors import Error, InputError, RunError
 from tc_onnx.fuse.policy import Appetite
-from tc_onnx.graph.sessions import CPU, Provider, cuda_provider, has_cuda_provider
+from tc_onnx.graph.sessions import CPU, NO_CUDA_PROVIDER, Provider, cuda_provider, has_cuda_provider, has_gpu
 from tc_onnx.kernels.cpu.target import available_cores
 from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.kernels.cuda import nvrtc
-from tc_onnx.kernels.cuda.driver import find_gpu
+from tc_onnx.kernels.cuda.driver import find_gpu, open_driver
 from tc_onnx.kernels.cuda.target import REGISTERS, Gpu, Target, typical_gpu
 from tc_onnx.options import Options
 from tc_onnx.tune.backend import Backend
 from tc_onnx.tune.cpu import CpuBackend
-from tc_onnx.tune.cuda import CudaBackend
 
 # A block has a register file for its temporaries, which never all live at once. It copies the whole of a factor that
 # it shares with other blocks, so that must be small. A launch costs more than a small product.
@@ -30,21 +30,41 @@ class Deployment:
 
 def find_deployment(options: Options, folder: Path) -> Deployment:
     toolchain, threads = Toolchain.find(), options.threads or available_cores()
-    present = None if options.target == "cpu" else find_gpu()
-    gpu = _wanted_gpu(options, present)
-    if gpu is None:
+    if (choice := _choose_gpu(options)) is None:
         return Deployment(CpuBackend(toolchain, folder, threads), Appetite.of_cache(toolchain.host.caches[1]), CPU)
-    nvrtc.require_architecture(gpu.capability)
-    backend = CudaBackend(toolchain, folder, threads, Target(gpu, options.tf32), is_here=gpu is present)
-    runs = gpu is present and has_cuda_provider()
-    return Deployment(backend, GPU_APPETITE, cuda_provider(tf32=options.tf32) if runs else None)
+    from tc_onnx.tune.cuda import CudaBackend  # so that a run for the CPU does not wait for this import
+
+    gpu, is_here = choice
+    backend = CudaBackend(toolchain, folder, threads, Target(gpu, options.tf32), is_here)
+    provider = cuda_provider(tf32=options.tf32) if is_here and has_cuda_provider() else None
+    return Deployment(backend, GPU_APPETITE, provider)
 
 
-def _wanted_gpu(options: Options, present: Gpu | None) -> Gpu | None:
+def _choose_gpu(options: Options) -> tuple[Gpu, bool] | None:
+    """The GPU to build for, and whether it is here."""
     if options.cuda_arch is not None:
-        named = typical_gpu(options.cuda_arch)
-        return present if present and present.capability == named.capability else named
-    if options.target == "cuda" and present is None:
-        nvrtc.version()  # whose absence would be the better explanation
-        raise InputError("no GPU works here; name the one to build for, as in --cuda-arch sm_90")
-    return present if options.target == "cuda" or (present and has_cuda_provider()) else None
+        named, present = typical_gpu(options.cuda_arch), find_gpu()
+        nvrtc.require_architecture(named.capability)
+        return (present, True) if present and present.capability == named.capability else (named, False)
+    if options.target == "cuda":
+        nvrtc.version()  # without NVRTC, naming an architecture would not help
+        try:
+            return _present_gpu(), True
+        except Error as error:
+            advice = "To build for one elsewhere, name it, as in --cuda-arch sm_90"
+            raise InputError(f"no GPU works here: {error if has_gpu() else 'none was found'}. {advice}") from None
+    if options.target == "auto" and has_gpu():
+        try:
+            gpu = _present_gpu()
+            if not has_cuda_provider():
+                raise RunError(NO_CUDA_PROVIDER)
+            return gpu, True
+        except Error as error:
+            warnings.warn(f"there is a GPU, but the bundle will be for the CPU: {error}", stacklevel=1)
+    return None
+
+
+def _present_gpu() -> Gpu:
+    gpu = open_driver().gpu
+    nvrtc.require_architecture(gpu.capability)
+    return gpu

@@ -17,6 +17,7 @@ from tc_onnx.graph.model import Node
 from tc_onnx.graph.profile import Cost, costs
 from tc_onnx.graph.sessions import CPU, Provider, explained, open_session, session_options
 from tc_onnx.graph.timing import Race, Spread, race
+from tc_onnx.libraries import left_to_libraries
 from tc_onnx.verification import Reference
 
 
@@ -39,7 +40,7 @@ class Selection:
         Where the bundle cannot be run, the suspects get no such chance.
         """
         if (provider := self.provider) is None:
-            return self._candidate({} if keep_all else self._large_products())
+            return self._candidate({} if keep_all else left_to_libraries(self.compiler))
         best = self._candidate({})
         contents = best.draft.contents
         if not contents.ops:
@@ -70,12 +71,8 @@ class Selection:
 
     def _suspects(self, contents: Contents) -> dict[Node, str]:
         if self.provider != CPU:  # where ONNX Runtime's profile has the time to launch a node, and not to run it
-            return self._large_products()
+            return left_to_libraries(self.compiler)
         return dict.fromkeys(suspected_losers(contents, self._profile()), "ONNX Runtime runs it faster")
-
-    def _large_products(self) -> dict[Node, str]:
-        nodes = self.compiler.products_in(self.backend.is_for_a_library)
-        return dict.fromkeys(nodes, "a large plain product is left to cuBLAS and cuDNN")
 
     def _profile(self) -> list[Cost]:
         (folder := next(self._folders)).mkdir()

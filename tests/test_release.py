@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -41,12 +42,23 @@ def test_minilm(tmp_path, bare_python, length, tokens):
     assert findings["share"] >= 0.95
 
 
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run([sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", folder, ROOT], check=True)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_wheel_holds_all_that_is_compiled_on_the_users_machine(wheel):
+    sources = {p.relative_to(ROOT).as_posix() for p in ROOT.glob("tc_onnx/**/*") if p.suffix in (".c", ".h", ".cuh")}
+    assert "tc_onnx/kernels/cuda/prelude.cuh" in sources
+    with zipfile.ZipFile(wheel) as archive:
+        assert sources <= set(archive.namelist())
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_command_does_the_job(tmp_path, bare_python, source):
-    requirement = f"git+{ROOT.as_uri()}"
-    if source == "wheel":
-        subprocess.run([sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", tmp_path, ROOT], check=True)
-        requirement = next(tmp_path.glob("*.whl"))
+def test_an_installed_command_does_the_job(tmp_path, bare_python, wheel, source):
+    requirement = wheel if source == "wheel" else f"git+{ROOT.as_uri()}"
     command, model = environment(tmp_path / "env", requirement) / "tc-onnx", saved(transformer(), tmp_path)
     flags = ["--input-shapes", "ids:2x19", "--budget", "1", "--keep-all"]
     subprocess.run([command, "optimize", model, *flags], cwd=tmp_path, check=True)

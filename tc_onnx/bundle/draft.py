@@ -15,7 +15,6 @@ from tc_onnx.errors import RunError
 from tc_onnx.graph.sessions import Provider, Session, open_session, session_options
 from tc_onnx.graph.timing import Race
 from tc_onnx.tune.backend import Backend
-from tc_onnx.tune.records import Record
 
 _ORIGINAL = "original.onnx"
 
@@ -82,8 +81,8 @@ class Draft:
     def _caveat(self) -> str:
         if self.backend.estimator:
             return (
-                "These kernels are estimated and were not run. Their comprehensions were checked against the original "
-                "model. Run optimize again on the GPU to check, tune and time the kernels themselves."
+                "These kernels are estimated and were not run. The error is that of their comprehensions, evaluated "
+                "on the CPU. Run optimize again on the GPU to check, tune and time the kernels themselves."
             )
         return (
             "These kernels were checked and timed one by one, but the bundle was not run: "
@@ -104,16 +103,12 @@ class Draft:
     def _kernel_entries(self) -> list[dict[str, Any]]:
         contents = self.contents
         entries: dict[str, dict[str, Any]] = {
-            workload.name: {"name": workload.name, **_seconds(contents.tuned[workload].record), "calls": []}
+            workload.name: {"name": workload.name, **contents.tuned[workload].record.timing, "calls": []}
             for workload in contents.uses
         }
         for call in contents.calls:
             entries[call.workload.name]["calls"].append([node.label for node in contents.nodes_of(call)])
         return list(entries.values())
-
-
-def _seconds(record: Record) -> dict[str, float | None]:
-    return {"seconds": None, "estimated_seconds": record.seconds} if record.is_estimate else {"seconds": record.seconds}
 
 
 def listing(folder: Path) -> list[str]:

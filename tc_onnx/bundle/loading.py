@@ -8,6 +8,7 @@ from tc_onnx.bundle.obstacle import obstacle
 from tc_onnx.errors import InputError
 from tc_onnx.graph.sessions import (
     CPU,
+    NO_CUDA_PROVIDER,
     Provider,
     Session,
     cuda_provider,
@@ -32,11 +33,9 @@ def why_not_its_kernels(folder: Path, manifest: Manifest) -> str | None:
     """What keeps a bundle's kernels from running here."""
     why = obstacle(folder / manifest.library) if manifest.library else None
     if not why and manifest.library and manifest.is_for_cuda and not has_cuda_provider():
-        # The library would register its ops, which hides their original nodes from the CPU.
-        return "ONNX Runtime falls back to the CPU here; its CUDA provider needs onnxruntime-gpu, CUDA and cuDNN"
+        return NO_CUDA_PROVIDER  # the library would register its ops, which hides their original nodes from the CPU
     return why
 
 
 def provider_of(manifest: Manifest) -> Provider:
-    is_on_gpu = manifest.is_for_cuda and has_cuda_provider()
-    return cuda_provider(tf32=bool(manifest.target.get("tf32"))) if is_on_gpu else CPU
+    return cuda_provider(tf32=manifest.allows_tf32) if manifest.is_for_cuda and has_cuda_provider() else CPU

@@ -34,6 +34,10 @@ class Manifest:
     def is_for_cuda(self) -> bool:
         return bool(self.target.get("device") == "cuda")
 
+    @property
+    def allows_tf32(self) -> bool:
+        return bool(self.target.get("tf32"))
+
     def write(self, folder: Path) -> None:
         (folder / FILE_NAME).write_text(json.dumps({"format": FORMAT, **asdict(self)}, indent=1) + "\n")
 

@@ -1,5 +1,6 @@
 """ONNX Runtime sessions, set up in one place."""
 
+import ctypes
 import io
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout, suppress
@@ -18,6 +19,7 @@ Session = Any  # onnxruntime has no type annotations
 Provider = tuple[str, Mapping[str, str]]  # its name and its options
 
 CPU: Provider = ("CPUExecutionProvider", {})
+NO_CUDA_PROVIDER = "ONNX Runtime falls back to the CPU here; its CUDA provider needs onnxruntime-gpu, CUDA and cuDNN"
 
 _CUDA = "CUDAExecutionProvider"
 _PROBE = '<ir_version: 8, opset_import: ["" : 17]> probe (float[1] x) => (float[1] y) { y = Neg(x) }'
@@ -49,14 +51,25 @@ def cuda_provider(*, tf32: bool) -> Provider:
     return _CUDA, {"use_tf32": str(int(tf32))}
 
 
-@cache
+def has_gpu() -> bool:
+    """Whether NVIDIA's driver finds a device. Asking needs no package, and takes no time where there is no driver."""
+    with suppress(OSError):
+        return not ctypes.CDLL("libcuda.so.1").cuInit(0)
+    return False
+
+
 def has_cuda_provider() -> bool:
     """Whether a session that asks for CUDA gets it. Without cuDNN, say, ONNX Runtime silently uses the CPU."""
-    if _CUDA in onnxruntime.get_available_providers():
-        with suppress(Exception), redirect_stdout(io.StringIO()):
-            onnxruntime.preload_dlls()  # it finds NVIDIA's libraries where they are installed as wheels
-            probe = onnx.parser.parse_model(_PROBE).SerializeToString()
-            return _CUDA in open_session(probe, session_options(threads=1), (_CUDA, {})).get_providers()
+    return _CUDA in onnxruntime.get_available_providers() and has_gpu() and _cuda_provider_starts()
+
+
+@cache
+def _cuda_provider_starts() -> bool:
+    """If not, ONNX Runtime logs which library it lacks."""
+    with suppress(Exception), redirect_stdout(io.StringIO()):
+        onnxruntime.preload_dlls()  # it finds NVIDIA's libraries where they are installed as wheels
+        probe = onnx.parser.parse_model(_PROBE).SerializeToString()
+        return _CUDA in open_session(probe, session_options(threads=1), (_CUDA, {})).get_providers()
     return False
 
 

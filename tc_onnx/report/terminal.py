@@ -12,6 +12,7 @@ from rich.progress import Progress as Display
 from rich.table import Table
 
 from tc_onnx.bundle.manifest import MODEL, Manifest
+from tc_onnx.graph.sessions import cuda_provider
 from tc_onnx.graph.timing import Race, Spread
 from tc_onnx.tune.tuner import Progress
 
@@ -47,7 +48,8 @@ def show_bundle(folder: Path, manifest: Manifest, race: Race | None) -> None:
     else:
         rows.append(("Kernels", "none kept, so the bundle is the original model"))
     if manifest.is_for_cuda:
-        rows.append(("Target", "{architecture} ({gpu})".format_map(manifest.target)))
+        hardware = "{architecture} ({gpu})".format_map(manifest.target)
+        rows.append(("Target", f"{hardware}, TF32 {'allowed' if manifest.allows_tf32 else 'off'}"))
     if race:
         rows += _timing_rows(race, None if manifest.is_for_cuda else manifest.threads)
     if manifest.caveat:
@@ -55,17 +57,23 @@ def show_bundle(folder: Path, manifest: Manifest, race: Race | None) -> None:
     rows.append(("Largest error", _error(manifest.error)))
     rows += [("" if n else "Left to ORT", reason) for n, reason in enumerate(_refusals(manifest))]
     console = _show(rows)
-    lines = ["options = onnxruntime.SessionOptions()"]
-    if manifest.library:
-        lines.append(f"options.register_custom_ops_library({str(folder / manifest.library)!r})")
-    providers = ", providers=['CUDAExecutionProvider']" * manifest.is_for_cuda
-    lines.append(f"session = onnxruntime.InferenceSession({str(folder / MODEL)!r}, options{providers})")
     console.print(f"\nLoad it with tc_onnx.load({str(folder)!r}), or with ONNX Runtime alone:\n", soft_wrap=True)
-    console.print("\n".join(f"    {line}" for line in lines), soft_wrap=True)
+    console.print("\n".join(f"    {line}" for line in _loading_code(folder, manifest)), soft_wrap=True)
 
 
 def show_bench(race: Race, threads: int | None, error: float) -> None:
     _show([*_timing_rows(race, threads), ("Largest error", _error(error))])
+
+
+def _loading_code(folder: Path, manifest: Manifest) -> Iterator[str]:
+    if manifest.is_for_cuda:
+        yield "onnxruntime.preload_dlls()"
+        yield f"providers = [{cuda_provider(tf32=manifest.allows_tf32)!r}]"
+    yield "options = onnxruntime.SessionOptions()"
+    if manifest.library:
+        yield f"options.register_custom_ops_library({str(folder / manifest.library)!r})"
+    providers = ", providers=providers" * manifest.is_for_cuda
+    yield f"session = onnxruntime.InferenceSession({str(folder / MODEL)!r}, options{providers})"
 
 
 def _show(rows: list[tuple[str, str]]) -> Console:

@@ -15,6 +15,8 @@ FORMAT = 1
 # Raised whenever a schedule comes to mean other code, so that old winners are searched for again.
 GENERATOR_VERSION = 1
 
+_ESTIMATE = "estimated_seconds"
+
 
 @dataclass(frozen=True)
 class Key:
@@ -54,8 +56,15 @@ class Record:
     budget: float  # of the whole run that found it
     is_estimate: bool = False  # whether the seconds are the cost model's, and no candidate was run
 
+    @property
+    def timing(self) -> dict[str, float | None]:
+        """As files have it. An estimate goes by another name, so that no reader takes it for a measurement."""
+        return {"seconds": None, _ESTIMATE: self.seconds} if self.is_estimate else {"seconds": self.seconds}
+
     def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1) + "\n"
+        data = {"format": FORMAT, **asdict(self), **self.timing}
+        del data["is_estimate"]
+        return json.dumps(data, indent=1) + "\n"
 
     @classmethod
     def from_json(cls, text: str) -> "Record":
@@ -66,11 +75,11 @@ class Record:
         return cls(
             Key(**data["key"]),
             {str(knob): int(value) for knob, value in data["schedule"].items()},
-            float(data["seconds"]),
+            float(data.get(_ESTIMATE, data["seconds"])),
             None if first_choice is None else float(first_choice),
             int(data["candidates"]),
             float(data["budget"]),
-            bool(data.get("is_estimate")),
+            _ESTIMATE in data,
         )
 
 

@@ -89,15 +89,15 @@ class Tuner:
         if failures := contest.failures:
             lost = f"{len(failures)} candidates for {contest.workload.name} were lost"
             warnings.warn(f"{lost}; the first: {failures[0].reason}", stacklevel=1)
-        best = contest.ranking[0]
+        best, is_estimate = contest.ranking[0], isinstance(contest, Estimation)
         record = settled or Record(
             Key.of(contest.workload, self.backend),
             contest.search.schedule(best),
             contest.times[best],
-            contest.times.get(contest.search.first_choice),
+            None if is_estimate else contest.times.get(contest.search.first_choice),
             len(contest.kernels) + len(contest.failures),
             self.budget,
-            isinstance(contest, Estimation),
+            is_estimate,
         )
         if was_searched:
             self.cache.put(record)

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from tc_onnx.accuracy import relative_error
+from tc_onnx.deployment import GPU_APPETITE
 from tc_onnx.kernels.structure import as_contraction
 from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.dtypes import BFLOAT16, FLOAT, HALF
@@ -12,13 +13,16 @@ from tc_onnx.lang.ir import Tensor, select, widen
 from tc_onnx.lang.transform import map_tensors
 from tc_onnx.lang.traverse import rewrite
 from tests.support.comprehensions import random_case
-from tests.support.plans import fused, run_plan
+from tests.support.plans import CPU_APPETITE, fused, run_plan
+
+each_appetite = pytest.mark.parametrize("appetite", [CPU_APPETITE, GPU_APPETITE], ids=["cpu", "gpu"])
 
 
 @pytest.mark.parametrize("seed", range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:200").split(":"))))
-def test_fusion_keeps_the_meaning(seed):
+@each_appetite
+def test_fusion_keeps_the_meaning(seed, appetite):
     comprehension, inputs = random_case(seed, most_statements=14)
-    actual = run_plan(fused(comprehension), comprehension, inputs)
+    actual = run_plan(fused(comprehension, appetite=appetite), comprehension, inputs)
     assert relative_error(actual, evaluate(comprehension, inputs)) < 1e-5
 
 
@@ -37,10 +41,11 @@ def unrounded(comprehension, arrays):
 
 @pytest.mark.parametrize("start", [None, "convolution", "attention"])
 @pytest.mark.parametrize("seed", range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:30").split(":"))))
-def test_narrow_types_convolutions_and_attention(seed, start):
+@each_appetite
+def test_narrow_types_convolutions_and_attention(seed, start, appetite):
     dtype = (HALF, BFLOAT16, FLOAT)[seed % 3]
     comprehension, inputs = random_case(seed, most_statements=10, dtype=dtype, start=start)
-    fusion = fused(comprehension)
+    fusion = fused(comprehension, appetite=appetite)
     assert [y.dtype for y in run_plan(fusion, comprehension, inputs)] == [y.dtype.numpy for y in comprehension.outputs]
     actual = run_plan(fusion, comprehension, inputs, lambda workload, arrays: unrounded(workload.comprehension, arrays))
     assert relative_error(actual, unrounded(comprehension, inputs)) < 1e-5

@@ -21,6 +21,13 @@ def manifest(bundle):
     return json.loads((bundle / "manifest.json").read_text())
 
 
+def stock_session(bundle, *, with_library):
+    options = onnxruntime.SessionOptions()
+    if with_library:
+        options.register_custom_ops_library(str(bundle / manifest(bundle)["library"]))
+    return onnxruntime.InferenceSession(bundle / "model.onnx", options, providers=["CPUExecutionProvider"])
+
+
 def assert_same_results(model, bundle, feed):
     """The bundle with its library, without it, and its copy of the original graph."""
     expected = oracle(model, feed)
