@@ -17,7 +17,7 @@ from tc_onnx.tune.backend import Backend
 from tc_onnx.tune.search import Breeding, Search
 
 # No GPU has calibrated the cost model, so the search may stray far from what it expects.
-_BREEDING = Breeding(slack=2.5, reach=3)
+_BREEDING = Breeding(slack=2.5, nudged=3)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain, product
+from itertools import chain, combinations, product
 
 from tc_onnx.kernels.workload import Schedule, Space
 
@@ -19,7 +19,7 @@ class Breeding:
     crossover_rate: float = 0.5
     mutation_rate: float = 0.1  # for each knob, beside the one knob that always changes
     slack: float = 1.25  # how much slower than its first choice the cost model may expect a candidate to be
-    reach: int = 2  # neighbouring knobs that are varied together in finding that choice
+    nudged: int = 0  # knobs that are tried one step away together, once finding that choice gets stuck
 
 
 class Search:
@@ -84,11 +84,22 @@ class Search:
         before = None
         while best != before:
             before = best
-            for knob in reversed(range(max(1, len(best) - self.breeding.reach + 1))):
+            for knob in reversed(range(max(1, len(best) - 1))):
                 best = min([best, *self._variants(best, knob)], key=self.estimate)
+            for knobs in combinations(range(len(best)), self.breeding.nudged) if best == before else ():
+                best = min([best, *self._nudges(best, knobs)], key=self.estimate)
         return best
 
     def _variants(self, genome: Genome, knob: int) -> Iterator[Genome]:
-        end = knob + self.breeding.reach
-        for genes in product(*self.choices[knob:end]):
-            yield (*genome[:knob], *genes, *genome[end:])
+        """All choices for two neighbouring knobs."""
+        for genes in product(*self.choices[knob : knob + 2]):
+            yield (*genome[:knob], *genes, *genome[knob + 2 :])
+
+    def _nudges(self, genome: Genome, knobs: Sequence[int]) -> Iterator[Genome]:
+        """The nearest choices for some knobs."""
+        places = [choices.index(gene) for gene, choices in zip(genome, self.choices, strict=True)]
+        near = [
+            choices[max(0, at - (knob in knobs)) : at + 1 + (knob in knobs)]
+            for knob, (at, choices) in enumerate(zip(places, self.choices, strict=True))
+        ]
+        return product(*near)

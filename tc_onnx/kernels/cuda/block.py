@@ -59,6 +59,7 @@ class Block:
         self.frame, self.tiling, self.copies_asynchronously = frame, tiling, copies_asynchronously
         self.builder = builder = ThreadBuilder(tiling.threads)
         self.buffers: list[Buffer] = []  # in shared memory or scratch
+        self.last: Buffer | None = None
         comprehension, first = frame.workload.comprehension, tiling.nests[0]
         self._taken = [tensor.name for tensor in (*comprehension.inputs, *comprehension.outputs)]
 
@@ -91,6 +92,12 @@ class Block:
         buffer = Buffer(name, dtype, self.builder.simplify(index(size)), scope)
         self.buffers += [buffer] * (scope != "registers")
         return buffer
+
+    def allocate_last(self, stem: str, dtype: DType, size: int) -> Buffer:
+        """Shared memory for when all tiles and partial results are dead, which takes their place."""
+        self.last = self.allocate(stem, dtype, size, "shared")
+        self.buffers.remove(self.last)
+        return self.last
 
     def cell(self, dimension: Dimension, start: Expr, position: Expr, *, wraps: bool = True) -> Cell:
         """A position in the tile that begins at `start`. Unless it wraps, it must be used only where it is inside."""

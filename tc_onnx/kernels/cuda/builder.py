@@ -98,7 +98,7 @@ class ThreadBuilder(Builder):
         for guard, values in guarded.items():
             with self.when(guard):
                 for run in self.runs(values):
-                    whole = self.place(run[0], len(run))
+                    whole = self.place(run[0], len(run) * run[0].dtype.lanes)
                     parts = tuple(values[element] for element in run)
                     value = Call("vector", parts, whole.dtype) if len(run) > 1 else parts[0]
                     self.steps.append(Store(whole.buffer, whole.offset, value))

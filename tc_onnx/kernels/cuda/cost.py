@@ -7,10 +7,11 @@ import math
 
 from tc_onnx.kernels.cuda.nvrtc import Binary
 from tc_onnx.kernels.cuda.space import Engine, Schedules
-from tc_onnx.kernels.cuda.target import MOST_REGISTERS, REGISTERS, WARP
+from tc_onnx.kernels.cuda.target import REGISTERS, WARP, most_registers
 from tc_onnx.kernels.cuda.tiling import Family
 from tc_onnx.kernels.cuda.work import Work, WorkCounter
 from tc_onnx.kernels.workload import Schedule
+from tc_onnx.lang.ir import Tensor
 
 _LAUNCH_SECONDS = 2e-6
 _ACHIEVED = 0.9  # of the memory's bandwidth
@@ -26,14 +27,11 @@ class CostModel:
     def __init__(self, schedules: Schedules) -> None:
         self.schedules, self.gpu, self.counter = schedules, schedules.target.gpu, WorkCounter(schedules)
         frame = schedules.frame
-        touched: dict[object, int] = {}
+        touched: dict[Tensor, int] = {}
         for roles in frame.roles:
             for read in frame.traffic(roles):
-                elements = min(
-                    frame.footprint(read, roles.stage), math.prod(map(frame.workload.estimate, read.tensor.shape))
-                )
-                touched[read.tensor] = max(touched.get(read.tensor, 0), elements * read.dtype.itemsize)
-        self.compulsory_bytes = sum(touched.values())
+                touched[read.tensor] = max(touched.get(read.tensor, 0), frame.footprint(read, roles.stage))
+        self.compulsory_bytes = sum(count * tensor.dtype.itemsize for tensor, count in touched.items())
 
     @property
     def is_large_plain_product(self) -> bool:
@@ -49,7 +47,7 @@ class CostModel:
     def seconds(self, schedule: Schedule, binary: Binary | None = None) -> float:
         """With a binary, its registers and spills replace the guess."""
         gpu, tiling = self.gpu, self.schedules.tiling(schedule)
-        limit = min(MOST_REGISTERS, REGISTERS // tiling.threads)
+        limit = most_registers(tiling.threads)
         registers = binary.registers if binary else self.counter.registers(tiling)
         spilled = binary.spilled / 4 if binary else max(0, registers - limit)
         resident = min(
@@ -66,7 +64,11 @@ class CostModel:
         alone = _BLOCK_START + (math.hypot(alone, waits) if any(nest.tiles for nest in tiling.nests) else alone + waits)
         each = max(1, math.ceil(blocks / gpu.multiprocessors))
         cycles = _overlapped((each - 1) * busy + alone, max(1, each / max(1, resident)) * alone)
-        streamed = self.compulsory_bytes / (gpu.bandwidth * _ACHIEVED)
+        # What blocks read again, or what several read, stays in the second cache unless those that run flood it.
+        running = min(blocks, max(1, resident) * gpu.multiprocessors) / max(1, blocks)
+        missed = max(0, 1 - gpu.l2 / 2 / max(1, running * self.compulsory_bytes))
+        moved = self.compulsory_bytes + missed * max(0, blocks * work.traffic - self.compulsory_bytes)
+        streamed = moved / (gpu.bandwidth * _ACHIEVED)
         return (_LAUNCH_SECONDS + _overlapped(cycles / gpu.clock, streamed)) * (1 + _SPILL * spilled)
 
     def _busy(self, work: Work, warps: int) -> float:

@@ -5,12 +5,14 @@ its other indices, which a block runs through alone; where no stage has any, som
 and a block takes a tile of them. A stage's **depth** is what it reduces.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
 
 from tc_onnx.kernels.cuda.dimensions import FAR, Dimension, gap, longest_run
+from tc_onnx.kernels.cuda.recompute import without_cheap_temporaries
 from tc_onnx.kernels.cuda.target import WIDEST_ACCESS
 from tc_onnx.kernels.structure import Stage, as_contraction, stages
 from tc_onnx.kernels.workload import Workload
@@ -55,7 +57,7 @@ class Roles:
 class Frame:
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
-        self._stages = [stage for stage in stages(workload.comprehension) if stage.stores]
+        self._stages = [stage for stage in stages(without_cheap_temporaries(workload.comprehension)) if stage.stores]
         self._inputs = set(workload.comprehension.inputs)
         self.has_own_columns = any(len(stage.axes) < len(stage.root.indices) for stage in self._stages)
         self._rows, self._columns = self._divide_axes()
@@ -84,10 +86,16 @@ class Frame:
         written = [element for element, _ in roles.stage.stores if element.tensor in outputs]
         return [read for read in roles.reads if read.tensor in self._inputs] + written
 
+    def elements(self, tensor: Tensor) -> int:
+        return math.prod(map(self.workload.estimate, tensor.shape))
+
     def footprint(self, read: Read, stage: Stage) -> int:
-        """The points at which an access is to a different element, at most."""
+        """The different elements that an access touches, at most."""
         extents = stage.root.extents
-        return self.workload.estimate(product([extents[v] for v in extents if v in read.variables]))
+        return min(
+            self.elements(read.tensor),
+            self.workload.estimate(product([extents[v] for v in extents if v in read.variables])),
+        )
 
     def _divide_axes(self) -> tuple[list[int], list[int]]:
         """The shared axes that are rows, and those that are columns. The others are the batch."""

@@ -7,7 +7,7 @@ from tc_onnx.kernels.cuda.lower import lower
 from tc_onnx.kernels.cuda.nvrtc import compile_cubin
 from tc_onnx.kernels.cuda.render import render
 from tc_onnx.kernels.cuda.space import schedules_of
-from tc_onnx.kernels.cuda.target import Target
+from tc_onnx.kernels.cuda.target import Target, most_registers
 from tc_onnx.kernels.workload import Schedule, Workload
 from tc_onnx.lang.printer import format_expression
 
@@ -20,5 +20,10 @@ def generate(workload: Workload, target: Target, schedule: Schedule) -> Kernel:
         f"{architecture} schedule: {json.dumps(schedule)}",
         f"{format_expression(launch.blocks)} blocks of {launch.threads} threads, which share {launch.shared} bytes",
     ]
-    source = render(program, "\n".join([workload.source, *notes]))
-    return Kernel(workload, target, schedule, source, launch, compile_cubin(source, architecture))
+    # The compiler would rather spill a few registers than lose a resident block, unless told that one block will do.
+    for may_run_alone in (False, True):
+        source = render(program, "\n".join([workload.source, *notes]), may_run_alone=may_run_alone)
+        binary = compile_cubin(source, architecture)
+        if not binary.spilled or binary.registers >= most_registers(launch.threads):
+            break
+    return Kernel(workload, target, schedule, source, launch, binary)

@@ -39,6 +39,10 @@ def lower(frame: Frame, tiling: Tiling, gpu: Gpu) -> Program:
         for part in parts:
             part.run()
     shared, shared_bytes = _laid_out([buffer for buffer in block.buffers if buffer.scope == "shared"])
+    if block.last:
+        kept = [temporary.buffer for temporary in block.temporaries.values() if temporary.buffer in shared]
+        overlaid, overlaid_bytes = _laid_out([*kept, block.last])
+        shared, shared_bytes = shared | overlaid, max(shared_bytes, overlaid_bytes, key=number)
     scratch, scratch_bytes = _laid_out([buffer for buffer in block.buffers if buffer.scope == "scratch"])
     counters = builder.simplify(block.count // tiling.splits) if tiling.splits > 1 else index(0)
     return Program(

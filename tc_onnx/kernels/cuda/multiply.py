@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from tc_onnx.kernels.cuda.builder import ThreadBuilder, blend
+from tc_onnx.kernels.cuda.builder import ThreadBuilder
 from tc_onnx.kernels.cuda.folds import Accumulators, accumulated
 from tc_onnx.kernels.cuda.spreads import Digit, Spread
 from tc_onnx.kernels.cuda.target import WIDEST_ACCESS
 from tc_onnx.kernels.cuda.tiling import Family, Nest
 from tc_onnx.kernels.loops import Load
-from tc_onnx.lang.dtypes import BY_NAME, INT32
-from tc_onnx.lang.ir import Call, Expr, call, const, index, widen
+from tc_onnx.lang.dtypes import BY_NAME
+from tc_onnx.lang.ir import Call, Expr, index, widen
 
 _WORD = BY_NAME["uint32"]
 _LANE_IN_ROW, _ROW_IN_WARP = Digit(4, 1), Digit(8, 4)
@@ -48,22 +48,6 @@ def multiply(
             for j, pair in enumerate(b):
                 corner = [row[2 * j + n] for row in accumulators[i : i + 2] for n in range(2)]
                 builder.do(f"multiply_{kind}", *corner, a[i][0], a[i + 1][0], a[i][1], a[i + 1][1], *pair)
-
-
-def in_fours(
-    builder: ThreadBuilder, columns: Spread, rows: Sequence[Sequence[Expr]]
-) -> tuple[Spread, list[list[Expr]]]:
-    """Neighbouring lanes trade pairs of a tensor core's results, so that narrow ones are stored in whole sectors."""
-    is_odd, traded = call("eq", builder.digit(Digit(2, 1)), 1), []
-    for row in rows:
-        fours: list[Expr] = []
-        for start in range(0, len(row), 4):
-            pairs = list(zip(row[start : start + 2], row[start + 2 : start + 4], strict=True))
-            theirs = [Call("shuffle", (blend(is_odd, a, b), const(1, INT32)), a.dtype) for a, b in pairs]
-            fours += [blend(is_odd, other, a) for (a, _), other in zip(pairs, theirs, strict=True)]
-            fours += [blend(is_odd, b, other) for (_, b), other in zip(pairs, theirs, strict=True)]
-        traded.append(builder.values(fours))
-    return Spread.of(Digit(4), Digit(2, 2), Digit(2, 1), Digit(columns.slots // 4), *columns.warp_digits), traded
 
 
 def _starts(builder: ThreadBuilder, count: int, stride: int, *, are_numbers: bool) -> Iterator[Expr]:

@@ -9,8 +9,9 @@ from tc_onnx.kernels.cuda.folds import Accumulators
 from tc_onnx.kernels.cuda.softmax import Softmax
 from tc_onnx.kernels.cuda.stage_loops import StageLoops
 from tc_onnx.kernels.cuda.staging import Pipeline, Run
+from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.dtypes import FLOAT
-from tc_onnx.lang.ir import Expr, call, const, index
+from tc_onnx.lang.ir import Call, Expr, call, cast, const, index
 
 _FIRST = index(0)
 
@@ -20,6 +21,7 @@ class OnlineSoftmax:
         self.block, self.builder = block, block.builder
         self.scores, self.sums = [stages[n] for n in softmax.scores], [stages[n] for n in softmax.sums]
         self.maximum, self.powers = stages[softmax.maximum], stages[softmax.powers]
+        self.powers.stores = [(element, _with_quick_exp(value)) for element, value in self.powers.stores]
         self.keys = self.powers.roles.columns
         copies = next(stage.nest.tiles[-1].copies for stage in self.sums if stage.staged)
         self.pipeline = Pipeline(block, tiles(self.keys, self.powers.nest.columns), copies, self._copies)
@@ -75,6 +77,13 @@ class OnlineSoftmax:
             # While all scores so far are masked with -inf, their powers must be 0 and not NaN.
             shift = blend(call("eq", new, -math.inf), const(0, FLOAT), new)
             builder.write([Write(block.element_at(element, row), shift)])
-            factor = builder.value(call("exp", old - shift))
+            factor = builder.value(_with_quick_exp(call("exp", old - shift)))
             for total in (total for accumulators in totals for total in accumulators[number]):
                 builder.update(total, total * factor)
+
+
+def _with_quick_exp(power: Expr) -> Expr:
+    """The hardware's own exponential is off by less than 2^-22 below 0, and each sum here has a term of 1."""
+    if is_call(power, "cast"):
+        return cast(_with_quick_exp(power.operands[0]), power.dtype)
+    return Call("quick_exp", power.operands, power.dtype)

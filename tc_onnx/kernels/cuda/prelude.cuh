@@ -6,8 +6,7 @@
 typedef unsigned short tc_bits; /* of a half or a bfloat16 */
 
 template <typename T, int N> struct alignas(sizeof(T) * N) tc_vector { T lane[N]; };
-template <int N, typename T> TC_INLINE tc_vector<T, N> &tc_at(T *first) { return *(tc_vector<T, N> *)first; }
-template <int N, typename T> TC_INLINE const tc_vector<T, N> &tc_at(const T *first) { return *(const tc_vector<T, N> *)first; }
+template <typename Vector> TC_INLINE Vector &tc_at(const void *first) { return *(Vector *)first; }
 
 /* Integers */
 template <typename T> struct tc_unsigned { typedef unsigned type; };
@@ -31,6 +30,8 @@ template <> __device__ __forceinline__ float tc_max(float a, float b) { asm("max
 template <> __device__ __forceinline__ float tc_min(float a, float b) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
 #endif
 
+TC_INLINE float tc_quick_exp(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * 1.442695f)); return y; }
+
 /* Narrow floats. Each conversion rounds to nearest. */
 TC_INLINE float tc_from_half(tc_bits x) { float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }
 TC_INLINE tc_bits tc_to_half(float x) { tc_bits y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
@@ -45,11 +46,15 @@ TC_INLINE tc_bits tc_to_bfloat16(float x) {
 }
 TC_INLINE unsigned tc_to_tf32(float x) { unsigned y; asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(y) : "f"(x)); return y; }
 TC_INLINE unsigned tc_pack(tc_bits low, tc_bits high) { unsigned y; asm("mov.b32 %0, {%1, %2};" : "=r"(y) : "h"(low), "h"(high)); return y; }
+TC_INLINE tc_bits tc_unpack(unsigned pair, int half) { tc_bits y[2]; asm("mov.b32 {%0, %1}, %2;" : "=h"(y[0]), "=h"(y[1]) : "r"(pair)); return y[half]; }
 
 /* Threads and blocks */
 TC_INLINE int tc_thread_index() { return threadIdx.x; }
 TC_INLINE int tc_block_index() { return blockIdx.x; }
 TC_INLINE void tc_barrier() { __syncthreads(); }
+
+/* Any thread may note any fault, and one of them stays. */
+#define tc_fail(fault) *(volatile unsigned *)state = fault
 
 /* The value of the lane whose number differs from this one's in the bits of `distance`. */
 template <typename T> TC_INLINE T tc_shuffle(T value, int distance) { return (T)__shfl_xor_sync(~0u, +value, distance); }
@@ -67,8 +72,17 @@ TC_INLINE bool tc_count(unsigned *counter, unsigned blocks) {
     return __syncthreads_or(is_last);
 }
 
-/* Asynchronous copies into shared memory. One that is not real reads nothing, and writes zeros. */
 TC_INLINE unsigned tc_shared_address(const void *place) { return (unsigned)__cvta_generic_to_shared(place); }
+
+/* Sixteen bytes at once. The compiler takes some plain stores to shared memory apart, which then meet in its banks. */
+template <typename Vector> TC_INLINE void tc_store_shared(void *first, Vector value) {
+    uint4 v;
+    memcpy(&v, &value, 16);
+    asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" :: "r"(tc_shared_address(first)), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
+}
+
+/* Copies into registers, and asynchronous ones into shared memory. One that is not real reads nothing, and gives zeros. */
+template <typename T> TC_INLINE void tc_fetch(T &to, const T *from, bool is_real) { to = is_real ? *from : T{}; }
 template <typename T> TC_INLINE void tc_copy(T *to, const T *from, bool is_real) {
     unsigned address = tc_shared_address(to), bytes = is_real ? sizeof(T) : 0;
     size_t source = __cvta_generic_to_global(from);

@@ -22,7 +22,7 @@ from tc_onnx.kernels.cuda.frame import Factor, Frame, Roles
 from tc_onnx.kernels.cuda.homes import find_homes
 from tc_onnx.kernels.cuda.softmax import Softmax, find_softmax
 from tc_onnx.kernels.cuda.spreads import Digit, Spread, Team, tensor_core_depth, tensor_core_teams
-from tc_onnx.kernels.cuda.target import WARP, WIDEST_ACCESS, Target
+from tc_onnx.kernels.cuda.target import SECTOR, WARP, WIDEST_ACCESS, Target
 from tc_onnx.kernels.cuda.tiling import Family, Lines, Nest, Tile, Tiling
 from tc_onnx.kernels.workload import Schedule, Space, Workload, up_to
 from tc_onnx.lang.dtypes import BFLOAT16, FLOAT, HALF
@@ -32,6 +32,7 @@ _POWERS = tuple(1 << n for n in range(11))
 # These bound a kernel's code, and with it the time that it takes to compile.
 _MOST_CELLS = 128  # of a tile, for each thread
 _MOST_TERMS = 512  # in one iteration of a direct reduction
+_MOST_PRODUCTS = 2048  # in one iteration of a contraction, which should stay in the instruction cache
 _MOST_COPIES = 48  # that one thread makes of one tile
 _DEEPEST_SCORES = 256
 
@@ -85,12 +86,14 @@ class Schedules:
         """Sound schedules for each engine, from which a search can find its way."""
         starts = [
             _Knobs(Engine.DIRECT, 256, across=1 if self.frame.rows_are_fast else WARP, rows=4, columns=16, depth=8),
+            _Knobs(Engine.DIRECT, 512, across=512, columns=_MOST_CELLS, depth=8),  # a whole block holds one row
             _Knobs(Engine.SHARED, 256, across=16, rows=4, columns=4, depth=16),
             _Knobs(Engine.TENSOR, 128, across=4, rows=2, columns=16, depth=32, buffers=3),
         ]
         return [
-            {knob: min(getattr(start, knob), choices[-1]) for knob, choices in self.space.items()}
-            for start in starts[: len(self.space.get("engine", [0]))]
+            {knob: min(int(getattr(start, knob)), choices[-1]) for knob, choices in self.space.items()}
+            for start in starts
+            if start.engine in self.space.get("engine", [Engine.DIRECT])
         ]
 
     def _space(self) -> Space:
@@ -129,8 +132,22 @@ class Schedules:
         steps = math.ceil(depth_tiles / knobs.splits)
         splits = math.ceil(depth_tiles / steps)
         nests = [self._with_tiles(nest, n, rows, knobs.buffers, splits, softmax) for n, nest in enumerate(nests)]
-        tiling = Tiling(knobs.threads, rows, tuple(nests), (), splits, softmax)
+        tiling = Tiling(knobs.threads, rows, tuple(nests), (), splits, softmax, self._relay(nests[-1]))
         return replace(tiling, homes=find_homes(frame, tiling, self.target.gpu.shared))
+
+    def _relay(self, nest: Nest) -> Lines | None:
+        """A tensor core leaves eight neighbours in each row, which fill a sector only if they are aligned floats."""
+        (element, _), *others = nest.roles.stage.stores
+        if others or not nest.family.is_tensor:
+            return None
+        columns, itemsize = nest.roles.columns, element.dtype.itemsize
+        is_one_tile = not self.frame.has_own_columns or (
+            isinstance(columns.extent, Const) and columns.extent.value <= nest.columns.size
+        )
+        fills_sectors = 8 * itemsize >= SECTOR and self.frame.column_run * itemsize >= WIDEST_ACCESS
+        if is_one_tile and not fills_sectors and element.subscripts[-1] is columns.variables[-1]:
+            return Lines.skewed(nest.columns.size, itemsize, 8 * itemsize, 1)
+        return None
 
     def _teams(self, knobs: _Knobs) -> tuple[Team, Team]:
         """The threads down a tile, and those across it."""
@@ -180,7 +197,8 @@ class Schedules:
         elif family.is_tensor and not roles.factors[0].is_staged and as_columns >= self.size(roles.depth):
             steps = as_columns  # so that the left factor can come straight from the registers that it was made in
         else:
-            steps = self._steps(roles.depth, knobs.depth, max(family.granule, *(f.run for f in roles.factors)))
+            most = min(knobs.depth, _MOST_PRODUCTS * family.granule // (rows.slots * columns.slots))
+            steps = self._steps(roles.depth, most, max(family.granule, *(f.run for f in roles.factors)))
         return Nest(roles, family, columns, tensor_core_depth(steps) if family.is_tensor else Spread.of(Digit(steps)))
 
     def _steps(self, depth: Dimension, most: int, granule: int) -> int:

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from tc_onnx.kernels.cuda.block import Block, Cell, tiles
 from tc_onnx.kernels.cuda.builder import TRUE, Write, all_of, blend
 from tc_onnx.kernels.cuda.folds import Accumulators, accumulated, fold_blocks, fold_threads, operands_of
-from tc_onnx.kernels.cuda.multiply import Operand, in_fours, multiply
+from tc_onnx.kernels.cuda.multiply import Operand, multiply
+from tc_onnx.kernels.cuda.relay import Relay
 from tc_onnx.kernels.cuda.staging import Pipeline, Run, StagedFactor
 from tc_onnx.kernels.cuda.tiling import Nest
 from tc_onnx.kernels.loops import Comment, Local
@@ -29,6 +30,10 @@ class StageLoops:
             for tile in nest.tiles
         ]
         self._result = Local("@result", root.target.dtype)
+        self.stores = [
+            (element, block.lowered(rewrite_reads(value, self._as_result), root))
+            for element, value in self.roles.stage.stores
+        ]
         self._column_tiles = tiles(self.roles.columns, nest.columns) if block.frame.has_own_columns else index(1)
         self._steps = ceil_div(tiles(self.roles.depth, nest.depth), block.tiling.splits)
         self._started: Pipeline | None = None
@@ -97,32 +102,26 @@ class StageLoops:
 
     def finish(self, column_tile: Expr, results: Results | None) -> None:
         """Runs the epilogue, and stores its values."""
-        block, spread = self.block, self.nest.columns
-        if results and self._trades_results:
-            spread, results = in_fours(self.builder, spread, results)
-        columns = block.cells(self.roles.columns, spread, column_tile)
-        stores = [
-            (element, block.lowered(rewrite_reads(value, self._as_result), self.root))
-            for element, value in self.roles.stage.stores
-        ]
-        writes: list[Write] = []
+        block, lines = self.block, self.block.tiling.relay
+        relay = Relay(block, self.nest, lines) if lines and self.nest is block.tiling.nests[-1] else None
+        if relay:
+            self.builder.do("barrier")
+        columns, writes = block.cells(self.roles.columns, self.nest.columns, column_tile), []
         for i, row in enumerate(self.rows):
             for j, column in enumerate(columns):
-                cells = self.batch, row, column, Cell(index(0), {self._result: results[i][j]} if results else {})
-                for element, value in stores:
-                    value = block.at(value, *cells)
-                    if temporary := block.temporaries.get(element.tensor):
-                        guard = TRUE if temporary.home.is_by_position else column.is_inside
-                        writes.append(
-                            Write(block.element_at(temporary.element(element.subscripts), *cells), value, guard)
-                        )
-                    if output := block.tensors.get(element.tensor):
-                        guard = all_of(row.is_inside, column.is_inside, self._owns)
-                        writes.append(Write(block.element_at(output.element(element.subscripts), *cells), value, guard))
+                result = Cell(index(0), {self._result: results[i][j]} if results else {})
+                for element, value in self.stores:
+                    value = block.at(value, self.batch, row, column, result)
+                    if relay:
+                        writes.append(Write(relay.element(row.position, column.position), value))
+                    else:
+                        writes += self._writes(element, value, row, column)
             if self.staged:  # accumulators leave no registers for the whole tile's loads
                 self.builder.write(writes)
                 writes = []
         self.builder.write(writes)
+        if relay:
+            relay.store(self.batch, column_tile)
 
     def publish(self) -> None:
         """Lets the other threads see the temporaries that are not in registers."""
@@ -135,11 +134,15 @@ class StageLoops:
         """Whether this thread stores its results. Without columns, all threads of a row have the same."""
         return TRUE if self.roles.columns else self.builder.leads(self.nest.depth.digits)
 
-    @property
-    def _trades_results(self) -> bool:
-        stored = [element.tensor for element, _ in self.roles.stage.stores]
-        is_final = all(tensor not in self.block.temporaries and tensor.dtype.is_narrow for tensor in stored)
-        return self.nest.family.is_tensor and is_final and self.block.frame.column_run >= 4
+    def _writes(self, element: Read, value: Expr, row: Cell, column: Cell) -> Iterator[Write]:
+        """A tensor may be both an output and a temporary."""
+        block, cells = self.block, (self.batch, row, column)
+        if temporary := block.temporaries.get(element.tensor):
+            guard = TRUE if temporary.home.is_by_position else column.is_inside
+            yield Write(block.element_at(temporary.element(element.subscripts), *cells), value, guard)
+        if output := block.tensors.get(element.tensor):
+            guard = all_of(row.is_inside, column.is_inside, self._owns)
+            yield Write(block.element_at(output.element(element.subscripts), *cells), value, guard)
 
     def _as_result(self, read: Read) -> Expr:
         return self._result if read.tensor is self.root.target else read

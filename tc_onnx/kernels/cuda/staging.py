@@ -9,7 +9,7 @@ from tc_onnx.kernels.cuda.block import Block, Cell
 from tc_onnx.kernels.cuda.builder import TRUE, Write, all_of
 from tc_onnx.kernels.cuda.frame import Roles
 from tc_onnx.kernels.cuda.tiling import Tile
-from tc_onnx.kernels.loops import Load
+from tc_onnx.kernels.loops import Load, Local
 from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.ir import Call, Const, Expr, call, const, index
 
@@ -86,25 +86,29 @@ class Pipeline:
             builder.write(writes)
 
     def _fetch(self, runs: Sequence[Run], is_wanted: Expr) -> list[Write]:
-        """Starts the asynchronous copies, and returns the other ones."""
+        """Starts the copies, and returns what is still to be stored."""
         builder, writes = self.builder, []
-        copies: dict[Expr, list[tuple[Load, Load, int, Expr]]] = defaultdict(list)
+        copies: dict[Expr, list[tuple[Load | Local, Load, int, Expr]]] = defaultdict(list)
         for destinations, values, exists in runs:
             guard = builder.simplify(all_of(is_wanted, exists))
             if (sources := self._sources(destinations, values)) is None:
                 writes += [Write(d, _or_zero(guard, v), guard) for d, v in zip(destinations, values, strict=True)]
                 continue
+            into: Load | Local = destinations[0]
+            if not self.block.copies_asynchronously:
+                into = builder.declare_empty("run", into.dtype.with_lanes(len(values)))
+                writes.append(Write(Load(destinations[0].buffer, destinations[0].offset, into.dtype), into, guard))
             # The last source's copy also fills in the zeros.
             *others, (is_last, last) = sources
             for condition, source in others:
-                copies[all_of(guard, condition)].append((destinations[0], source, len(values), TRUE))
+                copies[all_of(guard, condition)].append((into, source, len(values), TRUE))
             is_left = all_of(guard, *(call("not", condition) for condition, _ in others))
-            copies[is_left].append((destinations[0], last, len(values), is_last))
+            copies[is_left].append((into, last, len(values), is_last))
         for guard, group in copies.items():
             with builder.when(guard):
-                for destination, source, lanes, is_real in group:
-                    places = builder.address(destination, lanes), builder.address(source, lanes)
-                    builder.do("copy", *places, builder.value(builder.simplify(is_real)))
+                for into, source, lanes, is_real in group:
+                    name, place = ("copy", builder.address(into, lanes)) if isinstance(into, Load) else ("fetch", into)
+                    builder.do(name, place, builder.address(source, lanes), builder.value(builder.simplify(is_real)))
         return writes
 
     def _sources(self, destinations: list[Load], values: list[Expr]) -> list[tuple[Expr, Load]] | None:
@@ -123,7 +127,7 @@ class Pipeline:
                 yield condition, lanes
 
         is_wide = len(values) * values[0].dtype.itemsize >= _NARROWEST_COPY
-        if not (self.block.copies_asynchronously and is_wide and is_whole(destinations)):
+        if not (is_wide and is_whole(destinations)):
             return None
         found = list(arms(values, TRUE))
         sources = [(c, lanes[0]) for c, lanes in found if isinstance(lanes[0], Load) and is_whole(lanes)]

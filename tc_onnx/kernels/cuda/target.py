@@ -11,8 +11,8 @@ SECTOR = 32  # bytes, the unit in which global memory moves
 BANKS = 128  # bytes, which shared memory serves in one pass
 WIDEST_ACCESS = 16  # bytes, for one thread
 REGISTERS = 1 << 16  # in a multiprocessor
-MOST_REGISTERS = 255  # for a thread
 
+_MOST_REGISTERS = 255  # for a thread
 _TF32_BITS = 11
 _OLDEST = 75
 
@@ -68,6 +68,11 @@ _TYPICAL = (
     Gpu("L4", 89, 58, 2.04e9, 300e9, 48 << 20, 99 << 10, 1536),
     Gpu("H100", 90, 132, 1.98e9, 3350e9, 50 << 20, 227 << 10, 2048),
 )
+
+
+def most_registers(threads: int) -> int:
+    """For each thread of a block."""
+    return min(_MOST_REGISTERS, REGISTERS // threads)
 
 
 def typical_gpu(architecture: str) -> Gpu:

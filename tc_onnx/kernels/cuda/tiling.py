@@ -128,6 +128,7 @@ class Tiling:
     homes: tuple[Home, ...]
     splits: int  # blocks that share one tile's depth
     softmax: Softmax | None  # if it runs online
+    relay: Lines | None  # if the last stage's results go through shared memory
 
     @property
     def shared(self) -> int:
@@ -138,7 +139,9 @@ class Tiling:
             for digit in nest.depth.warp_digits
         )
         tiles = sum(tile.nbytes for nest in self.nests for tile in nest.tiles)
-        return partials + tiles + sum(home.shared for home in self.homes)
+        itemsize = self.nests[-1].roles.stage.stores[0][0].dtype.itemsize
+        results = _aligned(self.relay.size(self.rows.size) * itemsize) if self.relay else 0
+        return max(partials + tiles, results) + sum(home.shared for home in self.homes)
 
 
 def _aligned(nbytes: int) -> int:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from tc_onnx.kernels.cuda.dimensions import FAR, Dimension, longest_run, stride
 from tc_onnx.kernels.cuda.frame import Roles
@@ -37,11 +38,27 @@ class Work:
         return Work(*(a * times for a in vars(self).values()))
 
 
+class _Reach(NamedTuple):
+    """The different elements that an access touches along one side of a tile."""
+
+    step: int = 1  # elements between neighbours
+    spacing: int = 1  # and between the lanes of a warp
+    run: int = 1  # taken in one request
+    slots: int = 1  # in a thread
+    lanes: int = 1  # in a warp's request
+    size: int = 1  # in the tile
+
+
 class WorkCounter:
     def __init__(self, schedules: Schedules) -> None:
         self.frame, self.size = schedules.frame, schedules.size
         self.is_asynchronous = schedules.target.gpu.is_ampere_or_later
-        self._walk = cache(self._walk_of)
+        self._reach = cache(self._reach_of)
+        self._longest_run = cache(
+            lambda read, side, roles: longest_run(
+                read, side, roles.stage.root.extents, WIDEST_ACCESS // read.dtype.itemsize
+            )
+        )
 
     def tiles(self, dimension: Dimension, spread: Spread) -> int:
         return math.ceil(self.size(dimension) / spread.size) if dimension else 1
@@ -85,7 +102,7 @@ class WorkCounter:
         rows, words = tiling.rows.slots, math.ceil(nest.roles.stage.root.target.dtype.itemsize / 4)
         cells = rows * nest.across.slots
         if not nest.tiles:
-            return words * cells * (1.3 + min(nest.depth.slots, 8) / 4 * bool(nest.roles.columns and nest.roles.depth))
+            return words * cells * (1.1 + min(nest.depth.slots, 8) / 4 * bool(nest.roles.columns and nest.roles.depth))
         fragments = (rows + nest.columns.slots) * (2 if nest.family.is_tensor else 5)
         pending = sum(self._copies(tile, tiling) * (1 + self._words_in_flight(tile)) for tile in nest.tiles)
         return words * (cells + fragments) + pending
@@ -93,7 +110,8 @@ class WorkCounter:
     def _kept(self, number: int, tiling: Tiling) -> float:
         """The registers that hold earlier stages' values while one runs. A direct stage reuses those that it reads."""
         nests, softmax = tiling.nests, tiling.softmax
-        wanted = {read.tensor for nest in nests[number + (not nests[number].tiles) :] for read in nest.roles.reads}
+        wanted = {read.tensor for nest in nests[number:] for read in nest.roles.reads}
+        wanted -= {read.tensor for read in nests[number].roles.reads if not nests[number].tiles}
         held = wanted & {home.tensor for home in tiling.homes if home.scope == "registers"}
         writers = [writer for tensor in held if (writer := self.frame.temporaries[tensor][0]) < number]
         if softmax and softmax.scores.start <= number < softmax.sums.start:
@@ -103,6 +121,11 @@ class WorkCounter:
     def _epilogue(self, nest: Nest, tiling: Tiling, accesses: list[Read]) -> Work:
         cells = tiling.rows.slots * nest.columns.slots
         work = Work(cells * sum(_instructions(value) for _, value in nest.roles.stage.stores))
+        if tiling.relay and nest is tiling.nests[-1]:
+            [(stored, _)], run = nest.roles.stage.stores, self.frame.column_run
+            accesses, nbytes = [read for read in accesses if read is not stored], cells * stored.dtype.itemsize
+            work += Work(cells * (0.5 + 5 / run), 3 * nbytes / 4, pauses=3)
+            work.traffic += nbytes * tiling.threads * _waste(nest.columns.size * stored.dtype.itemsize)
         work = sum((self._access(read, nest, tiling) for read in accesses), work)
         inputs = [read for read in accesses if read.tensor in self.frame.workload.comprehension.inputs]
         return work + Work(_LOOP_STEP, round_trips=_round_trips(inputs))
@@ -162,36 +185,30 @@ class WorkCounter:
         """All of one tile's loads or stores of an element in global memory."""
         roles, itemsize = nest.roles, read.dtype.itemsize
         sides = (roles.rows, tiling.rows), (roles.columns, nest.columns), (roles.depth, nest.depth)
-        used = [
-            (*self._walk(read, side, roles), spread)
-            for side, spread in sides
-            if not read.variables.isdisjoint(side.variables)
-        ]
-        step, run, along = min(used, key=lambda walked: walked[0], default=(1, 1, Spread()))
-        requests = math.prod(spread.slots for *_, spread in used) / math.gcd(run, along.run)
-        lanes = math.prod(digit.size for *_, spread in used for digit in spread.lane_digits)
-        neighbours = math.prod(digit.size for digit in along.lane_digits)
-        spacing = along.run * step * itemsize
-        sectors = lanes / neighbours * min(neighbours, math.ceil(neighbours * spacing / SECTOR))
-        passes = max(
-            1, sectors / 4, lanes / neighbours * min(neighbours, neighbours * spacing / BANKS), lanes / neighbours
-        )
-        wanted = lanes * math.gcd(run, along.run) * itemsize
-        elements = min(math.prod(spread.size for *_, spread in used), self._elements(read))
+        reaches = [self._reach(read, side, roles, s) for side, s in sides if read.variables & set(side.variables)]
+        near = min(reaches, key=lambda reach: reach.step, default=_Reach())
+        lines = math.prod(reach.lanes for reach in reaches) / near.lanes
+        span = near.lanes * near.spacing * itemsize  # of a warp's request, along one line
+        sectors = lines * min(near.lanes, math.ceil(span / SECTOR))
+        passes = max(sectors / 4, lines * min(near.lanes, math.ceil(span / BANKS)))
+        requests = math.prod(reach.slots for reach in reaches) / near.run
         # The first cache keeps some of the sectors that a request wastes until another wants them.
-        waste = math.sqrt(max(1, sectors * SECTOR / max(wanted, SECTOR))) * _waste(
-            along.size * itemsize if step < FAR else itemsize
-        )
+        waste = math.sqrt(max(1, sectors * SECTOR / max(lines * near.lanes * near.run * itemsize, SECTOR)))
+        waste *= _waste(itemsize * (near.size if near.step < FAR else 1))
+        elements = min(math.prod(reach.size for reach in reaches), self.frame.elements(read.tensor))
         return Work(requests * 2, requests * passes, traffic=elements * itemsize * waste)
 
-    def _elements(self, read: Read) -> int:
-        return math.prod(map(self.frame.workload.estimate, read.tensor.shape))
-
-    def _walk_of(self, read: Read, side: Dimension, roles: Roles) -> tuple[int, int]:
-        """The elements between neighbours along a side, and how many of them one access can take."""
-        extents = roles.stage.root.extents
-        step = stride(read, side.variables[-1], extents)
-        return step or FAR, longest_run(read, side, extents, WIDEST_ACCESS // read.dtype.itemsize) if step == 1 else 1
+    def _reach_of(self, read: Read, side: Dimension, roles: Roles, spread: Spread) -> "_Reach":
+        extents, lanes = roles.stage.root.extents, math.prod(digit.size for digit in spread.lane_digits)
+        last = max(n for n, variable in enumerate(side.variables) if variable in read.variables)
+        step = stride(read, side.variables[last], extents) or 1
+        if (repeats := math.prod(map(self.frame.workload.estimate, side.extents[last + 1 :]))) > 1:
+            slots = spread.slots // math.gcd(spread.run, repeats)
+            return _Reach(
+                step, step, 1, slots, min(lanes, -(-lanes * spread.run // repeats)), -(-spread.size // repeats)
+            )
+        run = self._longest_run(read, side, roles) if step == 1 else 1
+        return _Reach(step, step * spread.run, math.gcd(run, spread.run), spread.slots, lanes, spread.size)
 
     def _fold(self, nest: Nest, tiling: Tiling) -> Work:
         rounds = sum(digit.size.bit_length() - 1 for digit in nest.depth.lane_digits) * (not nest.roles.columns)
@@ -210,7 +227,9 @@ class WorkCounter:
                 elements = tiling.rows.slots * spread.slots
                 each = Work(elements / min(4, spread.run), elements * (0.6 if nest.tiles and is_inner else 1), pauses=1)
                 if home.scope == "scratch":
-                    each += Work(traffic=tiling.rows.size * spread.size * read.dtype.itemsize, round_trips=1)
+                    each += Work(
+                        passes=4 * elements, traffic=tiling.rows.size * spread.size * read.dtype.itemsize, round_trips=1
+                    )
                 work += each * times
         return work
 
