@@ -14,9 +14,9 @@ from tc_onnx.graph.model import Array, Model, Node, has_raw_data, subgraphs
 from tc_onnx.graph.pinning import shape_of
 from tc_onnx.graph.probes import observe_shapes
 from tc_onnx.graph.sessions import Feed, explained, open_session, session_options
-from tc_onnx.lang.dtypes import BY_NUMPY, FLOAT, DType
+from tc_onnx.lang.dtypes import BY_NAME, FLOAT, DType
 
-DTYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(numpy): dtype for numpy, dtype in BY_NUMPY.items()}
+DTYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in BY_NAME.values()}
 
 # Random results must stay random, and ONNX Runtime must still see a quantised pattern.
 _NEVER_FOLDED = ("Random", "Bernoulli", "Multinomial", "Dropout", "DequantizeLinear", "QuantizeLinear")

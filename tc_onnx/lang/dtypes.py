@@ -23,7 +23,8 @@ class DType:
         if self.name == "bfloat16":
             import ml_dtypes  # which takes most of a second, in each worker process
 
-        return np.dtype(ml_dtypes.bfloat16 if self.name == "bfloat16" else f"{self.kind}{self.itemsize}")
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(f"{self.kind}{self.itemsize}")
 
     @property
     def itemsize(self) -> int:
@@ -82,13 +83,6 @@ INDEX = INT64
 _INTEGERS = [DType(f"{name}{bits}", name[0], bits) for name in ("int", "uint") for bits in (8, 16, 32, 64)]
 _ALIASES = {"float16": HALF, "float32": FLOAT, "float64": DOUBLE}
 BY_NAME = {dtype.name: dtype for dtype in (BOOL, *_INTEGERS, HALF, BFLOAT16, FLOAT, DOUBLE)} | _ALIASES
-
-
-def __getattr__(name: str) -> dict[np.dtype[Any], DType]:
-    """`BY_NUMPY` is made only for those who ask, since it holds bfloat16."""
-    if name != "BY_NUMPY":
-        raise AttributeError(name)
-    return {dtype.numpy: dtype for dtype in BY_NAME.values()}
 
 
 def promote(a: DType, b: DType) -> DType:

@@ -61,7 +61,7 @@ class CudaBackend(Backend):
         return CostModel(self.schedules(kernel.workload)).seconds(kernel.schedule, kernel.binary)
 
     def is_for_a_library(self, workload: Workload) -> bool:
-        return CostModel(self.schedules(workload)).is_large_plain_product
+        return CostModel(self.schedules(workload)).is_large_product
 
     @property
     def product_bits(self) -> int:

@@ -10,6 +10,7 @@ from tc_onnx.kernels.cuda.space import Engine, Schedules
 from tc_onnx.kernels.cuda.target import REGISTERS, WARP, most_registers
 from tc_onnx.kernels.cuda.tiling import Family
 from tc_onnx.kernels.cuda.work import Work, WorkCounter
+from tc_onnx.kernels.structure import as_contraction
 from tc_onnx.kernels.workload import Schedule
 from tc_onnx.lang.ir import Tensor
 
@@ -34,15 +35,20 @@ class CostModel:
         self.compulsory_bytes = sum(count * tensor.dtype.itemsize for tensor, count in touched.items())
 
     @property
-    def is_large_plain_product(self) -> bool:
-        """Whether the arithmetic alone outlasts a launch, so that the inner loop matters more than what is fused."""
-        [roles, *others], size = self.schedules.frame.roles, self.schedules.size
-        if others or not roles.factors:
-            return False
-        scalar, tensor = self.gpu.multiply_adds
-        rate = {Family.NARROW: tensor, Family.TF32: tensor / 2}.get(self.schedules.family(roles, Engine.TENSOR), scalar)
-        multiply_adds = math.prod(map(size, (roles.batch, roles.rows, roles.columns, roles.depth)))
-        return multiply_adds / (rate * self.gpu.multiprocessors * self.gpu.clock) > _LAUNCH_SECONDS
+    def is_large_product(self) -> bool:
+        """Whether the arithmetic alone outlasts a launch, so that the inner loop matters more than what is fused.
+
+        Attention never counts, since fusing it spares traffic that grows with the square of its length.
+        """
+        schedules, (scalar, tensor), cycles = self.schedules, self.gpu.multiply_adds, 0.0
+        for roles in schedules.frame.roles:
+            product = as_contraction(roles.stage.root)
+            if product and product.rows and product.columns and not schedules.softmax:
+                rate = {Family.NARROW: tensor, Family.TF32: tensor / 2}.get(
+                    schedules.family(roles, Engine.TENSOR), scalar
+                )
+                cycles += math.prod(map(schedules.size, (roles.batch, roles.rows, roles.columns, roles.depth))) / rate
+        return cycles / self.gpu.multiprocessors / self.gpu.clock > _LAUNCH_SECONDS
 
     def seconds(self, schedule: Schedule, binary: Binary | None = None) -> float:
         """With a binary, its registers and spills replace the guess."""

@@ -8,11 +8,11 @@ import numpy as np
 
 from tc_onnx.errors import InputError
 from tc_onnx.kernels.cuda.target import WIDEST_ACCESS
-from tc_onnx.lang.dtypes import BY_NUMPY
+from tc_onnx.lang.dtypes import BFLOAT16
 from tc_onnx.lang.evaluate import Array
 from tc_onnx.lang.ir import Tensor
 
-_BY_SPELLING = {dtype.str: dtype for dtype in BY_NUMPY}  # NumPy alone would not know bfloat16 by its spelling
+_BFLOAT16_SPELLING = "<V2"  # which NumPy alone would take for raw bytes
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class DeviceArray:
         interface = getattr(array, "__cuda_array_interface__", None)
         if interface is None:
             raise InputError(f"'{name}' must be on the GPU, but a {type(array).__name__} has no CUDA array interface")
-        dtype = np.dtype(_BY_SPELLING.get(interface["typestr"], interface["typestr"]))
+        dtype = BFLOAT16.numpy if interface["typestr"] == _BFLOAT16_SPELLING else np.dtype(interface["typestr"])
         outline = np.broadcast_to(np.empty((), dtype), interface["shape"])
         address, is_read_only = interface["data"]
         if interface.get("mask") is not None:
