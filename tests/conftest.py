@@ -89,9 +89,9 @@ def standin(driver, pytestconfig):
 
 
 class _CheckedRunner(GpuRunner):
-    def run(self, kernel, inputs):
+    def run(self, kernel, inputs, sizes=None):
         before = machine.unwritten
-        outputs = super().run(kernel, inputs)
+        outputs = super().run(kernel, inputs, sizes)
         assert machine.unwritten == before, f"{machine.unwritten - before} bytes of the outputs were never written"
         return outputs
 

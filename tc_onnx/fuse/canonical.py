@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import chain
 
 from tc_onnx.fuse.program import Program, divisions, new_indices, reshaped
+from tc_onnx.fuse.scale import Scale
 from tc_onnx.kernels.structure import as_contraction, shared_axes, stages
 from tc_onnx.lang.algebra import Simplifier, is_division, product
 from tc_onnx.lang.dtypes import INDEX
@@ -12,9 +13,9 @@ from tc_onnx.lang.transform import map_tensors, rename_indices, with_value
 from tc_onnx.lang.traverse import fresh_names, substitute, walk
 
 
-def canonical(comprehension: Comprehension) -> Comprehension:
+def canonical(comprehension: Comprehension, scale: Scale) -> Comprehension:
     """Merges loops that always run together, and numbers all names. Every tensor's memory stays as it is."""
-    program = Program(comprehension)
+    program = Program(comprehension, scale)
     while _merge_shared_axes(program):
         pass
     for statement in list(program.statements.values()):

@@ -2,7 +2,7 @@
 
 import networkx as nx
 
-from tc_onnx.fuse.policy import Appetite, is_worthwhile, size
+from tc_onnx.fuse.policy import Appetite, is_worthwhile
 from tc_onnx.fuse.program import Program
 from tc_onnx.lang.ir import Statement
 from tc_onnx.lang.traverse import reads
@@ -24,11 +24,13 @@ def group(program: Program, appetite: Appetite) -> list[list[Statement]]:
         members[current], home[current] = [current], current
         flow.add_node(current)
         flow.add_edges_from((home[source], current) for source in sources)
-        for source in sorted(sources, key=lambda n: (size(statements[n].target.shape), n), reverse=True):
+        for source in sorted(sources, key=lambda n: (program.scale.size(statements[n].target.shape), n), reverse=True):
             if (producer := home[source]) == current or _has_detour(flow, producer, current):
                 continue
             merged = sorted(members[producer] + members[current])
-            if is_worthwhile(listed(members[producer]), listed(members[current]), listed(merged), appetite):
+            if is_worthwhile(
+                listed(members[producer]), listed(members[current]), listed(merged), appetite, program.scale
+            ):
                 nx.contracted_nodes(flow, current, producer, self_loops=False, copy=False)
                 home |= dict.fromkeys(members.pop(producer), current)
                 members[current] = merged

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from tc_onnx.fuse.policy import points, size
 from tc_onnx.fuse.program import Program
 from tc_onnx.kernels.structure import as_contraction
 from tc_onnx.lang.ir import Const, Read, Statement
@@ -48,7 +47,7 @@ def _is_worth_inlining(program: Program, statement: Statement) -> bool:
     reader = uses[0][0]
     if reader.reduction and (as_contraction(reader) or _finishes_a_product(program, statement)):
         return False
-    return points(reader) <= points(statement)
+    return program.scale.points(reader) <= program.scale.points(statement)
 
 
 def _finishes_a_product(program: Program, statement: Statement) -> bool:
@@ -57,7 +56,11 @@ def _finishes_a_product(program: Program, statement: Statement) -> bool:
     while pending:
         for read in reads(pending.pop().value):
             source = program.statements.get(read.tensor.name)
-            if source and len(program.uses(read.tensor.name)) == 1 and size(read.tensor.shape) == points(statement):
+            if (
+                source
+                and len(program.uses(read.tensor.name)) == 1
+                and program.scale.size(read.tensor.shape) == program.scale.points(statement)
+            ):
                 if as_contraction(source):
                     return True
                 pending += [] if source.reduction else [source]

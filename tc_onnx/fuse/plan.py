@@ -1,6 +1,6 @@
 """From one large comprehension to a sequence of kernel calls."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from tc_onnx.fuse import reindex
@@ -12,9 +12,12 @@ from tc_onnx.fuse.long_reductions import split_long_reductions
 from tc_onnx.fuse.policy import Appetite
 from tc_onnx.fuse.precision import Storage, narrow_stores, widen_temporaries
 from tc_onnx.fuse.program import Program
+from tc_onnx.fuse.scale import Scale, scales
 from tc_onnx.fuse.siblings import merge_siblings
+from tc_onnx.fuse.sizes import with_own_sizes
 from tc_onnx.kernels.workload import Workload
-from tc_onnx.lang.ir import Comprehension, Statement
+from tc_onnx.lang.ir import Comprehension, Expr, Statement
+from tc_onnx.lang.transform import value_of
 from tc_onnx.lang.traverse import reads
 
 
@@ -26,6 +29,7 @@ class KernelCall:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     origins: frozenset[int]
+    sizes: tuple[Expr, ...] = ()  # the value of each of the kernel's size variables
 
 
 @dataclass(frozen=True)
@@ -38,10 +42,19 @@ class Plan:
         return {name for call in self.calls for name in call.outputs}
 
 
-def plan(comprehension: Comprehension, constants: Collection[str], appetite: Appetite) -> Plan:
-    """Fuses statements into kernels. Inputs and outputs keep their layout."""
+def plan(
+    comprehension: Comprehension,
+    constants: Collection[str],
+    appetite: Appetite,
+    points: Sequence[Mapping[str, int]] = (),
+) -> Plan:
+    """Fuses statements into kernels. Inputs and outputs keep their layout.
+
+    `points` are values of the size variables at which the kernels should be fast, the most typical one first.
+    """
+    expected = scales(comprehension, points)
     widened, storage = widen_temporaries(comprehension)
-    program = Program(widened)
+    program = Program(widened, expected[0])
     reindex.drop_unit_dimensions(program)
     inline(program)
     program.rewrite(hoist_factors)
@@ -52,12 +65,18 @@ def plan(comprehension: Comprehension, constants: Collection[str], appetite: App
         storage = merge_siblings(program, storage)
     reindex.choose_layouts(program)
     reindex.split_at_factors(program)
-    program.rewrite(split_long_reductions)
-    calls = tuple(_call(program, statements, constants, storage) for statements in group(program, appetite))
+    program.rewrite(lambda whole: split_long_reductions(whole, expected))
+    calls = tuple(_call(program, statements, constants, storage, expected) for statements in group(program, appetite))
     return Plan(calls, program.originals)
 
 
-def _call(program: Program, statements: list[Statement], constants: Collection[str], storage: Storage) -> KernelCall:
+def _call(
+    program: Program,
+    statements: list[Statement],
+    constants: Collection[str],
+    storage: Storage,
+    expected: Sequence[Scale],
+) -> KernelCall:
     written = [statement.target for statement in statements]
     inputs = tuple(dict.fromkeys(r.tensor for s in statements for r in reads(s.value) if r.tensor not in written))
     outputs = tuple(
@@ -66,11 +85,14 @@ def _call(program: Program, statements: list[Statement], constants: Collection[s
         if tensor.name in program.outputs
         or any(reader.target not in written for reader in program.readers(tensor.name))
     )
-    kernel = canonical(narrow_stores(Comprehension("kernel", inputs, outputs, tuple(statements)), storage))
+    kernel = narrow_stores(Comprehension("kernel", inputs, outputs, tuple(statements)), storage)
+    kernel, sizes = with_own_sizes(canonical(kernel, program.scale))
+    typical, *others = dict.fromkeys(tuple(value_of(size, scale.sizes) for size in sizes) for scale in expected)
     known = frozenset(new for new, old in zip(kernel.inputs, inputs, strict=True) if old.name in constants)
     return KernelCall(
-        Workload(kernel, known),
+        Workload(kernel, known, typical, tuple(others)),
         tuple(tensor.name for tensor in inputs),
         tuple(tensor.name for tensor in outputs),
         frozenset().union(*(statement.origins for statement in statements)),
+        sizes,
     )

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from tc_onnx.fuse.scale import Scale
 from tc_onnx.lang.algebra import Simplifier, address, is_division
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Comprehension, Expr, Read, Statement, Tensor, Var
@@ -16,7 +17,8 @@ Relocation = Callable[[tuple[Expr, ...]], Sequence[Expr]]  # an element's old su
 class Program:
     """Tensors go by name, and keep it when their shape or layout changes."""
 
-    def __init__(self, comprehension: Comprehension) -> None:
+    def __init__(self, comprehension: Comprehension, scale: Scale) -> None:
+        self.scale = scale  # the typical one
         self.inputs = {tensor.name: tensor for tensor in comprehension.inputs}
         self.outputs = [tensor.name for tensor in comprehension.outputs]
         self.statements: dict[str, Statement] = {}  # each after those that it reads

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tc_onnx.kernels.structure import as_contraction
-from tc_onnx.lang.algebra import Simplifier
-from tc_onnx.lang.ir import Comprehension, Expr, Tensor, Var, index, number
+from tc_onnx.lang.ir import Comprehension, Expr, Tensor
 from tc_onnx.lang.printer import format_comprehension
-from tc_onnx.lang.traverse import substitute
+from tc_onnx.lang.transform import value_of
 
 # A value for each knob of a target. Any combination of choices is legal; only speed depends on it.
 Schedule = dict[str, int]
@@ -26,10 +25,11 @@ class Workload:
     comprehension: Comprehension
     constants: frozenset[Tensor] = frozenset()  # inputs known ahead of time, which may be packed
     typical_sizes: tuple[int, ...] = ()  # for each size variable; the kernel is right for any value
+    other_sizes: tuple[tuple[int, ...], ...] = ()  # more points at which it should be fast
 
     def estimate(self, extent: Expr) -> int:
         """An extent at the typical sizes."""
-        return number(Simplifier()(substitute(extent, self._typical)) if extent.variables else extent)
+        return value_of(extent, self.sizes)
 
     def significant_bits(self, product_bits: int) -> int:
         """The precision of the coarsest rounding, on a target whose products take that many bits of a float."""
@@ -51,5 +51,6 @@ class Workload:
         return f"{self.comprehension.name}_{self.digest[:8]}"
 
     @cached_property
-    def _typical(self) -> dict[Var, Expr]:
-        return dict(zip(self.comprehension.size_variables, map(index, self.typical_sizes), strict=True))
+    def sizes(self) -> dict[str, int]:
+        """The typical sizes by name."""
+        return dict(zip((v.name for v in self.comprehension.size_variables), self.typical_sizes, strict=True))

@@ -14,7 +14,7 @@ from tc_onnx.errors import InputError, RunError
 from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, Var, identity, number
 from tc_onnx.lang.operators import DIVISIONS
 from tc_onnx.lang.printer import format_expression
-from tc_onnx.lang.transform import bind_sizes
+from tc_onnx.lang.transform import bind_sizes, value_of
 
 Array = NDArray[Any]
 
@@ -38,9 +38,11 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def evaluate(comprehension: Comprehension, arrays: Sequence[Array]) -> list[Array]:
+def evaluate(
+    comprehension: Comprehension, arrays: Sequence[Array], sizes: Mapping[str, int] | None = None
+) -> list[Array]:
     """The outputs for the given inputs."""
-    comprehension = bind_sizes(comprehension, sizes_of(comprehension, arrays))
+    comprehension = bind_sizes(comprehension, sizes_of(comprehension, arrays, sizes))
     tensors = {tensor.name: np.asarray(array) for tensor, array in zip(comprehension.inputs, arrays, strict=True)}
     with np.errstate(all="ignore"):
         for statement in comprehension.statements:
@@ -48,20 +50,31 @@ def evaluate(comprehension: Comprehension, arrays: Sequence[Array]) -> list[Arra
     return [tensors[tensor.name] for tensor in comprehension.outputs]
 
 
-def sizes_of(comprehension: Comprehension, arrays: Sequence[Array]) -> dict[str, int]:
-    """The value of each size variable, after checking that the arrays fit the inputs."""
+def sizes_of(
+    comprehension: Comprehension, arrays: Sequence[Array], sizes: Mapping[str, int] | None = None
+) -> dict[str, int]:
+    """The value of each size variable, after checking that the arrays fit. `sizes` has those that no shape gives."""
     if len(arrays) != len(comprehension.inputs):
         raise InputError(f"'{comprehension.name}' takes {len(comprehension.inputs)} inputs, not {len(arrays)}")
-    sizes: dict[str, int] = {}
+    known, dimensions = dict(sizes or {}), []
     for tensor, array in zip(comprehension.inputs, arrays, strict=True):
         if array.dtype != tensor.dtype.numpy or array.ndim != len(tensor.shape):
             wanted = f"{tensor.dtype.numpy} of rank {len(tensor.shape)}"
             raise InputError(f"'{tensor.name}' must be {wanted}, not {array.dtype} of rank {array.ndim}")
         for axis, (extent, size) in enumerate(zip(tensor.shape, array.shape, strict=True)):
-            expected = sizes.setdefault(extent.name, size) if isinstance(extent, Var) else number(extent)
-            if size != expected:
-                raise InputError(f"dimension {axis} of '{tensor.name}' is {size}, but must be {expected}")
-    return sizes
+            dimensions.append((f"dimension {axis} of '{tensor.name}'", extent, size))
+            if isinstance(extent, Var):
+                known.setdefault(extent.name, size)
+    for variable in comprehension.size_variables:
+        if known.get(variable.name, -1) < 0:
+            raise InputError(f"the size '{variable.name}' needs a value of at least 0")
+    for dimension, extent, size in dimensions:
+        if size != (expected := value_of(extent, known)):
+            raise InputError(f"{dimension} is {size}, but must be {expected}")
+    for extent in dict.fromkeys(e for statement in comprehension.statements for e in statement.extents.values()):
+        if value_of(extent, known) < 0:
+            raise InputError(f"the extent '{format_expression(extent)}' is negative at these sizes")
+    return {variable.name: known[variable.name] for variable in comprehension.size_variables}
 
 
 def _run(statement: Statement, tensors: Mapping[str, Array]) -> Array:

@@ -181,8 +181,18 @@ class Comprehension:
     outputs: tuple[Tensor, ...]
     statements: tuple[Statement, ...]
 
-    @property
+    @cached_property
     def size_variables(self) -> tuple[Var, ...]:
+        """First those that are an input's whole dimension, as they appear. Then all others, by name."""
+        used = {variable for tensor in self.inputs for extent in tensor.shape for variable in extent.variables}
+        for statement in self.statements:
+            used.update(statement.value.variables.difference(statement.extents))
+            used.update(*(extent.variables for extent in statement.extents.values()))
+        return (*self.bound_sizes, *sorted(used.difference(self.bound_sizes), key=lambda variable: variable.name))
+
+    @property
+    def bound_sizes(self) -> tuple[Var, ...]:
+        """The size variables that can be read off the inputs' shapes."""
         extents = (extent for tensor in self.inputs for extent in tensor.shape)
         return tuple(dict.fromkeys(extent for extent in extents if isinstance(extent, Var)))
 

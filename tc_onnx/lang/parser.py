@@ -78,16 +78,21 @@ class _Definition:
     def _input(self, type_name: Token | None, dimensions: Any, name: Token) -> None:
         if type_name is None:
             raise InputError(f"the input '{name}' needs a type, as in 'float(N) {name}'")
+        if BY_NAME[type_name] == INDEX and dimensions is None and name not in self.inputs:
+            self.sizes[str(name)] = Var(str(name), INDEX)
+            return
         shape = tuple(map(self._dimension, dimensions.children)) if dimensions else ()
         self._claim(name)
         self.inputs[str(name)] = Tensor(str(name), BY_NAME[type_name], shape)
 
-    def _dimension(self, token: Token) -> Expr:
-        if token.isdigit():
-            return index(int(token))
-        if token.type == "NUMBER" or token in self.inputs:
-            raise InputError(f"a dimension is a whole number or a size variable, and '{token}' is neither")
-        return self.sizes.setdefault(str(token), Var(str(token), INDEX))
+    def _dimension(self, tree: Syntax) -> Expr:
+        """Any new name in it is a size variable."""
+        scope = Scope(self.source, self.inputs, dict(self.sizes))
+        extent = Simplifier()(scope.integer(tree, "a dimension"))
+        if extent.depends_on_data or (isinstance(extent, Const) and extent.value < 0):
+            raise InputError("a dimension is a whole number, or an expression of size variables")
+        self.sizes |= {variable.name: variable for variable in scope.indices}
+        return extent
 
     def _output(self, type_name: Token | None, dimensions: Any, name: Token) -> None:
         self._claim(name)
@@ -115,11 +120,13 @@ class _Definition:
         ranges = infer_ranges(scope.indices, given, [value, *witnesses])
         # Those with a `where` range come first, in its order, so that printing and parsing agree.
         reduced = [variable for variable in dict.fromkeys([*given, *scope.indices]) if variable not in indices]
+        if any(Simplifier().bounds(ranges[variable].stop)[1] < 0 for variable in indices):
+            raise InputError(f"'{name}' would have a negative extent")
         if reduced and reduction is None:
             raise InputError(f"'{reduced[0].name}' is only on the right of '='; use '+=!' to sum over it")
         shifts = {v: v + ranges[v].start for v in reduced if ranges[v].start is not index(0)}
         extents = tuple((v, _length(ranges[v])) for v in reduced)
-        shape = tuple(_length(Range(index(0), ranges[v].stop)) for v in indices)
+        shape = tuple(ranges[v].stop for v in indices)
         value = substitute(value, shifts)
         inside = [variable >= ranges[variable].start for variable in indices if ranges[variable].start is not index(0)]
 
@@ -188,4 +195,5 @@ class _Definition:
 
 
 def _length(span: Range) -> Expr:
-    return Simplifier()(call("max", span.stop - span.start, 0))
+    """The end of a range from 0 is an extent as it stands, so that extents print and parse back."""
+    return span.stop if span.start is index(0) else Simplifier()(call("max", span.stop - span.start, 0))

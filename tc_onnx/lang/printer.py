@@ -20,7 +20,8 @@ _PREFIX_SPELLING = {op: symbol for symbol, op in PREFIX.items()}
 def format_comprehension(comprehension: Comprehension) -> str:
     tensors = (*comprehension.inputs, *(statement.target for statement in comprehension.statements))
     taken = [tensor.name for tensor in tensors] + [size.name for size in comprehension.size_variables]
-    inputs = ", ".join(map(_parameter, comprehension.inputs))
+    unbound = comprehension.size_variables[len(comprehension.bound_sizes) :]
+    inputs = ", ".join([*map(_parameter, comprehension.inputs), *(f"{INDEX} {size.name}" for size in unbound)])
     outputs = ", ".join(tensor.name for tensor in comprehension.outputs)
     body = "".join(f"    {format_statement(statement, taken)}\n" for statement in comprehension.statements)
     return f"def {comprehension.name}({inputs}) -> ({outputs}) {{\n{body}}}\n"
@@ -46,7 +47,8 @@ def format_expression(expr: Expr) -> str:
 
 
 def _parameter(tensor: Tensor) -> str:
-    shape = f"({', '.join(map(format_expression, tensor.shape))})" if tensor.shape else ""
+    is_bare = not tensor.shape and tensor.dtype != INDEX  # a bare `int64` is a size
+    shape = "" if is_bare else f"({', '.join(map(format_expression, tensor.shape))})"
     return f"{tensor.dtype}{shape} {tensor.name}"
 
 

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from tc_onnx.lang.algebra import Simplifier
-from tc_onnx.lang.dtypes import INDEX
-from tc_onnx.lang.ir import Comprehension, Expr, Read, Statement, Tensor, Var, call, index
+from tc_onnx.lang.ir import Comprehension, Const, Expr, Read, Statement, Tensor, Var, call, index, number
 from tc_onnx.lang.traverse import rewrite_reads, substitute
 
 
@@ -47,16 +46,34 @@ def map_tensors(comprehension: Comprehension, new: Callable[[Tensor], Tensor]) -
     )
 
 
+def substitute_sizes(comprehension: Comprehension, values: Mapping[Var, Expr]) -> Comprehension:
+    return map_sizes(comprehension, lambda expr: substitute(expr, values))
+
+
+def map_sizes(comprehension: Comprehension, new: Callable[[Expr], Expr]) -> Comprehension:
+    """Rewrites every extent and every value, and simplifies the extents."""
+    simplify = Simplifier()
+
+    def resized(tensor: Tensor) -> Tensor:
+        return Tensor(tensor.name, tensor.dtype, tuple(simplify(new(extent)) for extent in tensor.shape))
+
+    def converted(statement: Statement) -> Statement:
+        reduced = tuple((variable, simplify(new(extent))) for variable, extent in statement.reduced)
+        return replace(statement, value=new(statement.value), reduced=reduced)
+
+    result = map_tensors(comprehension, resized)
+    return replace(result, statements=tuple(map(converted, result.statements)))
+
+
 def bind_sizes(comprehension: Comprehension, sizes: Mapping[str, int]) -> Comprehension:
     """Specialises a comprehension for some or all of its size variables."""
-    values = {Var(name, INDEX): index(size) for name, size in sizes.items()}
+    return substitute_sizes(
+        comprehension, {v: index(sizes[v.name]) for v in comprehension.size_variables if v.name in sizes}
+    )
 
-    def bind(extent: Expr) -> Expr:
-        return Simplifier()(substitute(extent, values))
 
-    def bind_statement(statement: Statement) -> Statement:
-        reduced = tuple((variable, bind(extent)) for variable, extent in statement.reduced)
-        return replace(statement, value=substitute(statement.value, values), reduced=reduced)
-
-    bound = map_tensors(comprehension, lambda old: Tensor(old.name, old.dtype, tuple(map(bind, old.shape))))
-    return replace(bound, statements=tuple(map(bind_statement, bound.statements)))
+def value_of(extent: Expr, sizes: Mapping[str, int]) -> int:
+    """An expression of size variables, as a number."""
+    if isinstance(extent, Const):
+        return number(extent)
+    return number(Simplifier()(substitute(extent, {v: index(sizes[v.name]) for v in extent.variables})))

@@ -1,7 +1,7 @@
 """What tuning asks of a target. A backend is plain data, so that it can travel to worker processes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -27,9 +27,11 @@ class Schedules(Protocol):
 class Runner(Protocol):
     """It takes the kernels of its own backend."""
 
-    def run(self, kernel: Any, inputs: Sequence[Array]) -> list[Array]: ...
+    def run(self, kernel: Any, inputs: Sequence[Array], sizes: Mapping[str, int] | None = None) -> list[Array]: ...
 
-    def timer(self, kernel: Any, inputs: Sequence[Array], weight_bytes: int) -> Callable[[int], float]:
+    def timer(
+        self, kernel: Any, inputs: Sequence[Array], weight_bytes: int, sizes: Mapping[str, int] | None = None
+    ) -> Callable[[int], float]:
         """Gives the seconds per call over so many calls. `weight_bytes` pass between two uses of the same weights."""
 
     @property

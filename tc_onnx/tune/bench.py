@@ -42,13 +42,13 @@ class Bench:
 
     def check(self, kernel: Kernel) -> None:
         inputs, expected = self._sample(kernel.workload)
-        error = relative_error(self._runner.run(kernel, inputs), expected)
+        error = relative_error(self._runner.run(kernel, inputs, kernel.workload.sizes), expected)
         if error > tolerance(kernel.workload.significant_bits(self.backend.product_bits)):
             raise RunError(f"its output differs from the reference by {error:.1e} of the largest value")
 
     def race(self, kernels: Sequence[Kernel], rounds: int, weight_bytes: int) -> list[list[float]]:
         """Each kernel's seconds per call in each round. `weight_bytes` pass between two uses of the same weights."""
-        timers = [self._runner.timer(kernel, self._sample(kernel.workload)[0], weight_bytes) for kernel in kernels]
+        timers = [self._runner.timer(k, self._sample(k.workload)[0], weight_bytes, k.workload.sizes) for k in kernels]
         warm = min(min(timer(1), timer(1)) for timer in timers)
         calls = min(_MOST_CALLS, math.ceil(_SAMPLE_SECONDS / max(warm, 1e-9)))
         times: list[list[float]] = [[] for _ in kernels]

@@ -29,11 +29,11 @@ def sample(workload: Workload) -> Sample:
         random = np.random.default_rng(0)
         arrays = [_random(tensor, workload, random, integers, positive) for tensor in inputs]
         try:
-            outputs = evaluate(workload.comprehension, arrays)
+            outputs = evaluate(workload.comprehension, arrays, workload.sizes)
         except RunError as error:
             failure = str(error)
             continue
-        finite = sum(float(np.isfinite(output).mean()) for output in outputs) / len(outputs)
+        finite = sum(float(np.isfinite(output).mean()) if output.size else 1 for output in outputs) / len(outputs)
         if finite >= _MOSTLY:
             return arrays, outputs
         if finite > most_finite:

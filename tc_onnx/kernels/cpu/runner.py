@@ -2,7 +2,7 @@
 
 import ctypes
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from ctypes import c_double, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
@@ -28,10 +28,12 @@ def aligned_empty(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def arguments(kernel: Kernel, inputs: Sequence[Array]) -> tuple[list[Array], list[Array], list[int]]:
+def arguments(
+    kernel: Kernel, inputs: Sequence[Array], sizes: Mapping[str, int] | None = None
+) -> tuple[list[Array], list[Array], list[int]]:
     """The inputs as the kernel expects them, room for its outputs, and the values of its size variables."""
     comprehension = kernel.workload.comprehension
-    sizes = sizes_of(comprehension, inputs)
+    sizes = sizes_of(comprehension, inputs, sizes)
     prepared = []
     for tensor, array in zip(comprehension.inputs, inputs, strict=True):
         laid_out = kernel.packed[tensor].pack(array) if tensor in kernel.packed else array
@@ -65,14 +67,16 @@ class Runner:
     def load(self, kernel: Kernel) -> Any:
         return ctypes.CDLL(str(kernel.link(self.toolchain, self.folder)))[kernel.workload.name]
 
-    def run(self, kernel: Kernel, inputs: Sequence[Array]) -> list[Array]:
-        prepared, outputs, sizes = arguments(kernel, inputs)
-        self.time(self.load(kernel), [[array.ctypes.data for array in (*prepared, *outputs)]], sizes)
+    def run(self, kernel: Kernel, inputs: Sequence[Array], sizes: Mapping[str, int] | None = None) -> list[Array]:
+        prepared, outputs, values = arguments(kernel, inputs, sizes)
+        self.time(self.load(kernel), [[array.ctypes.data for array in (*prepared, *outputs)]], values)
         return outputs
 
-    def timer(self, kernel: Kernel, inputs: Sequence[Array], weight_bytes: int) -> Callable[[int], float]:
+    def timer(
+        self, kernel: Kernel, inputs: Sequence[Array], weight_bytes: int, sizes: Mapping[str, int] | None = None
+    ) -> Callable[[int], float]:
         """Gives the seconds per call over so many calls. `weight_bytes` pass between two uses of the same weights."""
-        function, (prepared, outputs, sizes) = self.load(kernel), arguments(kernel, inputs)
+        function, (prepared, outputs, values) = self.load(kernel), arguments(kernel, inputs, sizes)
         arrays = [*prepared, *outputs]
         weights = {n for n, tensor in enumerate(kernel.workload.comprehension.inputs) if tensor in kernel.packed}
         flushing = 3 * self.toolchain.host.caches[-1]
@@ -84,7 +88,7 @@ class Runner:
                 [self._cold.take(size) if n in weights else at for n, (at, size) in enumerate(places)]
                 for _ in range(calls)
             ]
-            return self.time(function, table, sizes) / calls
+            return self.time(function, table, values) / calls
 
         return timer
 

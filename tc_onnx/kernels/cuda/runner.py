@@ -52,9 +52,9 @@ class Runner:
         self.driver = driver
         self._load = lru_cache(_KEPT_FUNCTIONS)(driver.load)
 
-    def run(self, kernel: Kernel, inputs: Sequence[Array]) -> list[Array]:
+    def run(self, kernel: Kernel, inputs: Sequence[Array], sizes: Mapping[str, int] | None = None) -> list[Array]:
         comprehension = kernel.workload.comprehension
-        sizes = sizes_of(comprehension, inputs)
+        sizes = sizes_of(comprehension, inputs, sizes)
         call, tensors = self._prepare(kernel, sizes), self._place(kernel, inputs, sizes)
         call.launch([tensor.address for tensor in tensors])
         call.finish()
@@ -84,10 +84,12 @@ class Runner:
         call.launch([array.address for array in arrays])
         call.finish()
 
-    def timer(self, kernel: Kernel, inputs: Sequence[Array], weight_bytes: int = 0) -> Callable[[int], float]:
+    def timer(
+        self, kernel: Kernel, inputs: Sequence[Array], weight_bytes: int = 0, sizes: Mapping[str, int] | None = None
+    ) -> Callable[[int], float]:
         """Gives the seconds per call over so many calls. `weight_bytes` pass between two uses of the same weights."""
         comprehension, constants = kernel.workload.comprehension, kernel.workload.constants
-        sizes = sizes_of(comprehension, inputs)
+        sizes = sizes_of(comprehension, inputs, sizes)
         call, tensors = self._prepare(kernel, sizes), self._place(kernel, inputs, sizes)
         # Other constants may be subscripts, whose values matter.
         weights = {tensors[n] for n, x in enumerate(comprehension.inputs) if x in constants and x.dtype.is_float}
