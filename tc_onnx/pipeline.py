@@ -15,9 +15,10 @@ from tc_onnx.bundle.manifest import Manifest
 from tc_onnx.compilation import Compiler
 from tc_onnx.deployment import find_deployment
 from tc_onnx.errors import InputError, RunError
-from tc_onnx.graph.analysis import Graph, analyse, held_against_a_run
+from tc_onnx.graph.analysis import Graph, analyse
 from tc_onnx.graph.feeds import generated_feeds, load_feed
 from tc_onnx.graph.model import Model
+from tc_onnx.graph.observation import held_against_runs
 from tc_onnx.graph.pinning import format_shape, pin, shape_of
 from tc_onnx.graph.sessions import CPU, explained, open_session, session_options
 from tc_onnx.graph.timing import Race, race
@@ -43,7 +44,7 @@ def optimize(options: Options, progress: Progress) -> tuple[Manifest, Race | Non
 
         progress("Reading the model", None)
         graph, reference = _examine(model, input_types, options.inputs)
-        graph = held_against_a_run(graph, reference.feeds[0])
+        graph, _ = held_against_runs(graph, reference.feeds)
         _warn_of_open_inputs(graph)
         tuner = Tuner(deployment.backend, workers, Cache(options.cache_dir), options.budget, progress)
         compiler, drafts = Compiler(graph, tuner, deployment.appetite), cleanup.enter_context(staging(options.output))
