@@ -219,6 +219,35 @@ def test_a_gather_out_of_range_is_a_fault_and_reads_nothing_stray(gpu_runner, ro
         run(gpu_runner, source, normal(rows, 8), np.array([0, bad]), rows=4)
 
 
+def test_a_recomputed_temporary_is_still_checked_against_its_own_extent(gpu_runner):
+    source = """def f(float(40) X, float(N) A) -> (Y) {
+        D(i) = X(i) + 1 where i in 0:5
+        Y(i) = D(i) + A(i) where i in 0:N
+    }"""
+    x, a = normal(40), normal(6, seed=1)
+    assert_array_equal(run(gpu_runner, source, x, a[:5])[0], x[:5] + 1 + a[:5])
+    with pytest.raises(RunError, match="index out of range"):
+        run(gpu_runner, source, x, a)
+
+
+@pytest.mark.parametrize("term", ["A(i, k) * (j > 0 ? B(k, 35 / j % 36) : 0)", "A(i, 500 / (71 - k) % 72) * B(k, j)"])
+def test_staging_a_factor_divides_only_where_the_source_does(each_gpu_runner, term):
+    source = f"""def f(float(20, 72) A, float(72, 36) B) -> (Y) {{
+        Y(i, j) +=! {term} where j in 0:36, k in 0:71
+    }}"""
+    inputs = [normal(20, 72), normal(72, 36)]
+    actual = run(each_gpu_runner, source, *inputs, **ENGINES[0], depth=16)
+    assert relative_error(actual, evaluate(workload_of(source).comprehension, inputs)) < 1e-6
+
+
+def test_a_depthwise_convolution_shares_its_loads_between_a_threads_outputs(gpu_runner):
+    source = "def f(float(2, 3, 302) X, float(3, 3) W) -> (Y) { Y(n, c, p) +=! X(n, c, p + r) * W(c, r) }"
+    inputs, kernel = [normal(2, 3, 302), normal(3, 3)], build(gpu_runner.driver.gpu, source, rows=8, columns=4)
+    assert kernel.source.count("W_[") == 3
+    assert kernel.source.count("X_[") <= 12  # for 24 terms
+    assert relative_error(gpu_runner.run(kernel, inputs), evaluate(kernel.workload.comprehension, inputs)) < 1e-6
+
+
 def test_indices_keep_64_bits_where_they_need_them(gpu_runner):
     source = """def f(double(997) X) -> (Y, Z) {
         Y(i) = X(i * 6364136223846793005 % 997) where i in 0:200
@@ -242,6 +271,15 @@ def test_empty_extents(gpu_runner, schedule, is_bound):
         workload = Workload(bind_sizes(product.comprehension, {"N": n, "K": k, "M": m})) if is_bound else product
         kernel = generate(workload, Target(gpu_runner.driver.gpu), schedule)
         assert_array_equal(gpu_runner.run(kernel, [normal(n, k), normal(k, m)])[0], np.zeros((n, m)))
+
+
+def test_an_empty_temporary(gpu_runner):
+    source = """def f(float(3, N) X) -> (Y, Z) {
+        Y(i, j) = exp(X(i, j))    Z(i) +=! Y(i, j)
+    }"""
+    workload = Workload(bind_sizes(workload_of(source).comprehension, {"N": 0}))
+    _, z = gpu_runner.run(generate(workload, Target(gpu_runner.driver.gpu), {}), [normal(3, 0)])
+    assert_array_equal(z, np.zeros(3))
 
 
 def test_names_that_cuda_reserves(gpu_runner):

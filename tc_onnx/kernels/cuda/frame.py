@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
 
-from tc_onnx.kernels.cuda.dimensions import FAR, Dimension, gap, longest_run
+from tc_onnx.kernels.cuda.dimensions import FAR, Dimension, gap, longest_run, stride
 from tc_onnx.kernels.cuda.recompute import without_cheap_temporaries
 from tc_onnx.kernels.cuda.target import WIDEST_ACCESS
 from tc_onnx.kernels.structure import Stage, as_contraction, stages
@@ -20,6 +20,8 @@ from tc_onnx.lang.algebra import is_call, product
 from tc_onnx.lang.dtypes import BFLOAT16, HALF, DType
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Tensor, Var, cast, index, widen
 from tc_onnx.lang.traverse import reads
+
+_FEWEST_PLACES = 512  # for each channel; with fewer, too much of its last tile would be empty
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +108,8 @@ class Frame:
         for stage in self._stages:
             if (contraction := as_contraction(stage.root)) and contraction.rows and contraction.columns:
                 return [*map(stage.axes.index, contraction.rows)], [*map(stage.axes.index, contraction.columns)]
+        if channels := self._channel_axes():
+            return [a for a in axes if a not in channels], []
         columns = self._transposed_axes()
         return [a for a in axes if a not in columns], columns
 
@@ -115,6 +119,15 @@ class Frame:
         for left, right in permutations(stage.root.value.operands) if as_contraction(stage.root) else ():
             if own and own.isdisjoint(left.variables) and self._reads_only_inputs(right):
                 yield from (axis for axis, variable in enumerate(stage.axes) if variable in right.variables)
+
+    def _channel_axes(self) -> list[int]:
+        """For the like of a depthwise convolution, the axes of its weights. In the batch, a thread loads them once."""
+        stage, *others = self._stages
+        if others or not (contraction := as_contraction(stage.root)) or stage.axes[-1] in contraction.batch:
+            return []
+        places = Dimension.of(contraction.columns, stage.root.extents)
+        fills_tiles = self.workload.estimate(places.extent) >= _FEWEST_PLACES
+        return [*map(stage.axes.index, contraction.batch)] if fills_tiles else []
 
     def _transposed_axes(self) -> list[int]:
         """For a map, an axis along which a large input lies although the output does not."""
@@ -183,9 +196,16 @@ class Frame:
         runs = [
             longest_run(read, side, roles.stage.root.extents, WIDEST_ACCESS // read.dtype.itemsize)
             for read, roles, side in self._main_accesses(sides)
-            if gap(read, side.variables[-1], roles.stage.root.extents) < FAR / 2 + 1
+            if gap(read, side.variables[-1], roles.stage.root.extents) < FAR / 2 + 1 and not _slides(read, side, roles)
         ]
         return min(runs, default=1)
+
+
+def _slides(read: Read, side: Dimension, roles: Roles) -> bool:
+    """Whether neighbours read windows that overlap. These are never aligned, but a run of them shares its loads."""
+    along, extents = side.variables[-1], roles.stage.root.extents
+    taps = [v for v in roles.depth.variables if v is not along and extents[v] is not index(1)]
+    return any(stride(read, v, extents) == 1 for v in taps) and stride(read, along, extents) == 1
 
 
 def _narrow_form(value: Expr) -> Expr:

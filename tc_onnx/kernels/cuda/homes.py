@@ -11,16 +11,16 @@ def find_homes(frame: Frame, tiling: Tiling, most_shared: int) -> tuple[Home, ..
     is_tensor = any(nest.family.is_tensor for nest in tiling.nests)
     for tensor, (writer, element) in frame.temporaries.items():
         nest, extent = tiling.nests[writer], tiling.nests[writer].roles.columns.extent
-        is_by_position = (
-            not frame.has_own_columns
-            or (tiling.softmax is not None and tiling.softmax.has_keys_as_columns(writer))
+        is_by_position = tiling.softmax is not None and tiling.softmax.has_keys_as_columns(writer)
+        is_one_tile = (
+            is_by_position
+            or not frame.has_own_columns
             or (isinstance(extent, Const) and 0 < extent.value <= nest.columns.size)
         )
         uses = [(reader, read) for reader in tiling.nests for read in reader.roles.reads if read.tensor is tensor]
-        if not nest.roles.columns or (is_by_position and all(_is_at_hand(element, nest, *use) for use in uses)):
+        if not nest.roles.columns or (is_one_tile and all(_is_at_hand(element, nest, *use) for use in uses)):
             homes.append(Home(tensor, "registers", Lines(index(nest.columns.size)), nest.columns.size, True))
             continue
-        is_by_position = tiling.softmax is not None and tiling.softmax.has_keys_as_columns(writer)
         width = index(nest.columns.size) if is_by_position else extent
         home = Home(tensor, "scratch", Lines(width), tiling.rows.size, is_by_position)
         if isinstance(width, Const):

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from tc_onnx.kernels.structure import as_contraction
-from tc_onnx.lang.algebra import is_call
-from tc_onnx.lang.ir import Comprehension, Read, Statement, Tensor
+from tc_onnx.lang.algebra import Simplifier, is_call
+from tc_onnx.lang.ir import Comprehension, Expr, Read, Statement, Tensor, call
 from tc_onnx.lang.transform import value_at
 from tc_onnx.lang.traverse import reads, rewrite_reads, walk
 
@@ -18,13 +18,28 @@ def without_cheap_temporaries(comprehension: Comprehension) -> Comprehension:
     cheap: dict[Tensor, Statement] = {}
     kept = []
     for statement in comprehension.statements:
-        value = rewrite_reads(statement.value, lambda r: value_at(cheap[r.tensor], r) if r.tensor in cheap else r)
-        statement = replace(statement, value=value)
+        statement = _inlined(statement, cheap)
         if statement.target not in (*factors, *comprehension.outputs) and _is_cheap(statement, comprehension):
             cheap[statement.target] = statement
         else:
             kept.append(statement)
     return replace(comprehension, statements=tuple(kept))
+
+
+def _inlined(reader: Statement, cheap: dict[Tensor, Statement]) -> Statement:
+    """A read that may leave a temporary is still checked, since the input behind it may be larger."""
+    simplify = Simplifier.over(reader.extents)
+
+    def value(read: Read) -> Expr:
+        if read.tensor not in cheap:
+            return read
+        subscripts = tuple(
+            at if at.depends_on_data or simplify.within(at, extent) else call("checked", at, extent)
+            for at, extent in zip(read.subscripts, read.tensor.shape, strict=True)
+        )
+        return value_at(cheap[read.tensor], Read(read.tensor, subscripts))
+
+    return replace(reader, value=rewrite_reads(reader.value, value))
 
 
 def _is_cheap(statement: Statement, comprehension: Comprehension) -> bool:

@@ -23,7 +23,8 @@ def render(program: Program, description: str, *, may_run_alone: bool) -> str:
         for buffer in program.tensors
     ]
     parameters += ["char *scratch", "unsigned *__restrict__ state", *(f"long long {spell(n)}" for n in program.sizes)]
-    places = ["extern __shared__ __align__(16) char shared[];"] * bool(program.launch.shared)
+    shares = any(buffer.scope == "shared" for buffer in program.starts)  # even an empty buffer has an address
+    places = ["extern __shared__ __align__(16) char shared[];"] * shares
     for buffer, start in program.starts.items():
         pointer = f"{spell.type(buffer.dtype)} *"
         places.append(f"{pointer}const {spell.name(buffer)} = ({pointer})({buffer.scope} + {spell(start, 9)});")

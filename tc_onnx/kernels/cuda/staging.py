@@ -12,6 +12,8 @@ from tc_onnx.kernels.cuda.tiling import Tile
 from tc_onnx.kernels.loops import Load, Local
 from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.ir import Call, Const, Expr, call, const, index
+from tc_onnx.lang.operators import DIVISIONS
+from tc_onnx.lang.traverse import walk
 
 _NARROWEST_COPY = 4  # bytes that `cp.async` moves
 
@@ -22,6 +24,7 @@ class Run(NamedTuple):
     destinations: list[Load]
     values: list[Expr]
     exists: Expr  # since the last threads may have nothing left to copy
+    may_fault: bool  # then it cannot be a plain copy, whose address is worked out even where it only gives zeros
 
 
 class StagedFactor:
@@ -30,6 +33,7 @@ class StagedFactor:
         self.dtype = tile.factor.value.dtype
         self.buffer = block.allocate(name, self.dtype, tile.copies * tile.size, "shared")
         self._value = block.lowered(tile.factor.value, roles.stage.root)
+        self._may_fault = any(map(_may_divide_by_zero, walk(self._value)))
 
     def element(self, step: Expr, side: Expr, depth: Expr) -> Load:
         """Where a position lies in the tile that a pipeline's step uses."""
@@ -43,7 +47,7 @@ class StagedFactor:
         for first in range(0, tile.accesses, block.tiling.threads):
             access = block.builder.thread + first
             line, start = access // (tile.width // tile.run), access % (tile.width // tile.run) * tile.run
-            run = Run([], [], simplify(access < tile.accesses))
+            run = Run([], [], simplify(access < tile.accesses), self._may_fault)
             for position in (start + n for n in range(tile.run)):
                 across, down = (line, position) if tile.factor.lies_along_depth else (position, line)
                 side = block.cell(tile.factor.side, side_tile * tile.side, across)
@@ -89,9 +93,9 @@ class Pipeline:
         """Starts the copies, and returns what is still to be stored."""
         builder, writes = self.builder, []
         copies: dict[Expr, list[tuple[Load | Local, Load, int, Expr]]] = defaultdict(list)
-        for destinations, values, exists in runs:
+        for destinations, values, exists, may_fault in runs:
             guard = builder.simplify(all_of(is_wanted, exists))
-            if (sources := self._sources(destinations, values)) is None:
+            if may_fault or (sources := self._sources(destinations, values)) is None:
                 writes += [Write(d, _or_zero(guard, v), guard) for d, v in zip(destinations, values, strict=True)]
                 continue
             into: Load | Local = destinations[0]
@@ -136,6 +140,10 @@ class Pipeline:
     def _if_asynchronous(self, name: str, *arguments: Expr) -> None:
         if self.block.copies_asynchronously:
             self.builder.do(name, *arguments)
+
+
+def _may_divide_by_zero(node: Expr) -> bool:
+    return is_call(node, *DIVISIONS) and not (isinstance(divisor := node.operands[1], Const) and divisor.value)
 
 
 def _or_zero(condition: Expr, value: Expr) -> Expr:
