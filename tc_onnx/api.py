@@ -40,6 +40,9 @@ def optimize(
     budget: float = DEFAULT_BUDGET,
     keep_all: bool = False,
     cache_dir: StrPath | None = None,
+    atol: float | None = None,
+    rtol: float | None = None,
+    seed: int = 0,
     verbose: bool = False,
 ) -> Result:
     """Writes a bundle for an ONNX model, as `tc-onnx optimize` does. `verbose` shows progress and the table."""
@@ -56,6 +59,9 @@ def optimize(
         budget,
         keep_all,
         Path(cache_dir) if cache_dir is not None else user_cache_path("tc-onnx"),
+        atol,
+        rtol,
+        seed,
     )
     from tc_onnx import pipeline
     from tc_onnx.report import terminal

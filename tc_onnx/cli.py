@@ -54,6 +54,9 @@ def optimize(
     budget: Annotated[float, Option(metavar="SECONDS", help="Time for the search; 0 skips it.")] = DEFAULT_BUDGET,
     keep_all: Annotated[bool, Option("--keep-all", help="Keep every kernel, faster or not.")] = False,
     cache_dir: Annotated[Path | None, Option(metavar="DIR", help="Where tuning records are kept.")] = None,
+    atol: Annotated[float | None, Option(metavar="X", help="How far an output's element may be off.")] = None,
+    rtol: Annotated[float | None, Option(metavar="X", help="And by this fraction of its value besides.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="Seeds the generated inputs.")] = 0,
 ) -> None:
     """Fuse and tune a model, and write a bundle that ONNX Runtime runs."""
     api.optimize(
@@ -69,6 +72,9 @@ def optimize(
         budget=budget,
         keep_all=keep_all,
         cache_dir=cache_dir,
+        atol=atol,
+        rtol=rtol,
+        seed=seed,
         verbose=True,
     )
 

@@ -31,6 +31,9 @@ class Options:
     budget: float
     keep_all: bool
     cache_dir: Path
+    atol: float | None
+    rtol: float | None
+    seed: int
 
     def __post_init__(self) -> None:
         if self.target not in ("auto", "cpu", "cuda"):
@@ -39,6 +42,11 @@ class Options:
             raise InputError("a CUDA architecture makes no sense with the target 'cpu'")
         if not 0 <= self.budget < math.inf:
             raise InputError(f"the budget must be 0 or more seconds, not {self.budget}")
+        for name, tolerance in (("atol", self.atol), ("rtol", self.rtol)):
+            if tolerance is not None and not 0 <= tolerance < math.inf:
+                raise InputError(f"{name} must be 0 or more, not {tolerance}")
+        if not (isinstance(self.seed, Integral) and self.seed >= 0):
+            raise InputError(f"the seed must be a whole number from 0, not {self.seed}")
         check_threads(self.threads)
 
 

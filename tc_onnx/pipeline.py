@@ -11,7 +11,7 @@ import onnx
 
 from tc_onnx.bundle.destination import publish, require_replaceable, staging
 from tc_onnx.bundle.loading import open_bundle, provider_of, why_not_its_kernels
-from tc_onnx.bundle.manifest import Manifest
+from tc_onnx.bundle.manifest import MODEL, Manifest
 from tc_onnx.compilation import Compiler
 from tc_onnx.deployment import find_deployment
 from tc_onnx.errors import InputError, RunError
@@ -28,7 +28,8 @@ from tc_onnx.selection import Selection
 from tc_onnx.tune.records import Cache
 from tc_onnx.tune.tuner import Progress, Tuner
 from tc_onnx.tune.workers import Workers
-from tc_onnx.verification import Reference
+from tc_onnx.verification.reference import Reference
+from tc_onnx.verification.verdict import Verifier
 
 _MOST_WORKERS = 6  # a generation has no more candidates to build
 
@@ -43,14 +44,15 @@ def optimize(options: Options, progress: Progress) -> tuple[Manifest, Race | Non
         workers = cleanup.enter_context(closing(Workers(deployment.backend, min(available_cores(), _MOST_WORKERS))))
 
         progress("Reading the model", None)
-        graph, reference = _examine(model, input_types, options.inputs)
+        graph, reference = _examine(model, input_types, options.inputs, options.seed)
         graph, _ = held_against_runs(graph, reference.feeds)
         _warn_of_open_inputs(graph)
         tuner = Tuner(deployment.backend, workers, Cache(options.cache_dir), options.budget, progress)
         compiler, drafts = Compiler(graph, tuner, deployment.appetite), cleanup.enter_context(staging(options.output))
-        selection = Selection(compiler, reference, deployment.provider, drafts)
+        verifier = Verifier(graph, reference, options.atol, options.rtol)
+        selection = Selection(compiler, verifier, deployment.provider, drafts)
         chosen = selection.choose(keep_all=options.keep_all)
-        manifest = chosen.draft.finish(chosen.error, chosen.race)
+        manifest = chosen.draft.finish(chosen.verdict.error, chosen.verdict.unsteady_outputs, chosen.race)
         publish(chosen.draft.folder, options.output, options.model)
     return manifest, chosen.race
 
@@ -73,18 +75,22 @@ def bench(bundle: Path, threads: int | None, rounds: int, inputs: Path | None) -
     _, reference = _examine(model, pin(model, manifest.input_shapes, {}), inputs)
     with explained(InputError, f"the bundle '{bundle}' does not run"):
         original = open_session(model.path, session_options(threads=threads), provider, as_deployed=True)
-        error = max(reference.errors(session))
+        library = bundle / manifest.library if manifest.library else None
+        results = reference.results(bundle / MODEL, session_options(threads=threads, library=library), provider)
+        error = reference.largest_error(results)
         return Benchmark(
             race(original, session, reference.feeds[0], rounds=rounds), threads if provider == CPU else None, error
         )
 
 
-def _examine(model: Model, input_types: Mapping[str, onnx.TypeProto], inputs: Path | None) -> tuple[Graph, Reference]:
+def _examine(
+    model: Model, input_types: Mapping[str, onnx.TypeProto], inputs: Path | None, seed: int = 0
+) -> tuple[Graph, Reference]:
     """The model's shapes and outputs. ONNX Runtime loads it first, so that all else can take it to be valid."""
     with explained(InputError, f"ONNX Runtime cannot load '{model.path}'"):
         session = open_session(model.path, session_options(optimised=False))
     graph = analyse(model, input_types)
-    return graph, Reference(session, [load_feed(graph, inputs)] if inputs else generated_feeds(graph))
+    return graph, Reference(model, session, [load_feed(graph, inputs)] if inputs else generated_feeds(graph, seed=seed))
 
 
 def _warn_of_open_inputs(graph: Graph) -> None:

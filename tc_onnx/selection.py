@@ -18,19 +18,19 @@ from tc_onnx.graph.profile import Cost, costs
 from tc_onnx.graph.sessions import CPU, Provider, explained, open_session, session_options
 from tc_onnx.graph.timing import Race, Spread, race
 from tc_onnx.libraries import left_to_libraries
-from tc_onnx.verification import Reference
+from tc_onnx.verification.verdict import Verdict, Verifier
 
 
 @dataclass(frozen=True)
 class Candidate:
     draft: Draft
-    error: float
+    verdict: Verdict
     race: Race | None = None  # against the user's own file, if there was any kernel and it could run
 
 
 class Selection:
-    def __init__(self, compiler: Compiler, reference: Reference, provider: Provider | None, folder: Path) -> None:
-        self.compiler, self.reference, self.provider = compiler, reference, provider
+    def __init__(self, compiler: Compiler, verifier: Verifier, provider: Provider | None, folder: Path) -> None:
+        self.compiler, self.verifier, self.reference, self.provider = compiler, verifier, verifier.reference, provider
         self.backend, self.progress = compiler.tuner.backend, compiler.tuner.progress
         self._folders = (folder / str(number) for number in count())
 
@@ -64,10 +64,9 @@ class Selection:
 
     def _candidate(self, refusals: Mapping[Node, str]) -> Candidate:
         draft = Draft.write(self.compiler.compile(refusals), self.backend, next(self._folders))
-        if draft.library is None:
-            return Candidate(draft, 0.0)
-        self.progress("Checking the bundle against the original", None)
-        return Candidate(draft, self.reference.verify(draft, self.provider))
+        if draft.library:
+            self.progress("Checking the bundle against the original", None)
+        return Candidate(draft, self.verifier.verify(draft, self.provider))
 
     def _suspects(self, contents: Contents) -> dict[Node, str]:
         if self.provider != CPU:  # where ONNX Runtime's profile has the time to launch a node, and not to run it

@@ -49,7 +49,7 @@ class Draft:
         options = session_options(threads=self.backend.threads, library=self.library)
         return open_session(self.folder / MODEL, options, provider)
 
-    def finish(self, error: float, race: Race | None) -> Manifest:
+    def finish(self, error: float, unsteady_outputs: dict[str, str], race: Race | None) -> Manifest:
         """Adds what running does not need: the original graph, the kernels' sources, and the manifest."""
         contents, graph = self.contents, self.contents.graph
         if self.library:
@@ -74,6 +74,7 @@ class Draft:
             error=error,
             timing=asdict(race) if race else None,
             caveat=self._caveat() if self.library and not race else None,
+            unsteady_outputs=unsteady_outputs,
         )
         manifest.write(self.folder)
         return manifest

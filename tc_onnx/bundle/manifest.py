@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ class Manifest:
     error: float
     timing: dict[str, Any] | None
     caveat: str | None = None
+    unsteady_outputs: dict[str, str] = field(default_factory=dict)
 
     @property
     def is_for_cuda(self) -> bool:

@@ -1,7 +1,10 @@
 """Inputs to check and time a model with: the user's, or generated ones that the model accepts."""
 
+import math
 import zipfile
-from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
@@ -11,26 +14,24 @@ import onnx
 from tc_onnx.accuracy import holds_floats
 from tc_onnx.errors import InputError
 from tc_onnx.graph.analysis import Graph
-from tc_onnx.graph.model import Array, Node
+from tc_onnx.graph.model import Array
 from tc_onnx.graph.pinning import format_shape, shape_of
+from tc_onnx.graph.roles import Role, roles
 from tc_onnx.graph.sessions import Feed
 
-_KEEP_VALUES = {"Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
 _OPEN_BATCH, _OPEN_EXTENT = 1, 32
+_SEQUENCE_LENGTH = 3
 
 
-def generated_feeds(graph: Graph) -> list[Feed]:
-    """Three feeds: a plain one, one with padded masks, and one with positive floats, for roots and logarithms.
+class _Style(Enum):
+    PLAIN = auto()
+    PADDED = auto()  # masks end in zeros, lengths fall short, and flags are off
+    POSITIVE = auto()  # for roots and logarithms
 
-    An integer that indexes a table spans the table, and any other is taken for a mask.
-    """
-    random = np.random.default_rng(0)
-    readers: dict[str, list[Node]] = defaultdict(list)
-    for node in graph.nodes:
-        for name in node.inputs:
-            readers[name].append(node)
 
-    open_sizes: dict[str, int] = {}
+def generated_feeds(graph: Graph, sizes: Mapping[str, int] | None = None, *, seed: int = 0) -> list[Feed]:
+    """One feed in each style. `sizes` are for named open dimensions; the others get plausible ones."""
+    open_sizes = dict(sizes or {})
 
     def size(extent: int | str, axis: int) -> int:
         if isinstance(extent, int):
@@ -38,26 +39,65 @@ def generated_feeds(graph: Graph) -> list[Feed]:
         plausible = _OPEN_EXTENT if axis else _OPEN_BATCH
         return open_sizes.setdefault(extent, plausible) if extent else plausible
 
-    def generate(name: str, padded: bool, positive: bool) -> Array:
-        dtype, declared = _dtype(graph, name), shape_of(graph.types[name])
-        if declared is None:
-            raise InputError(f"the input '{name}' has no declared shape; give it with --input-shapes")
-        shape = [size(extent, axis) for axis, extent in enumerate(declared)]
-        if holds_floats(dtype):
-            return np.asarray(random.uniform(0.1, 0.9, shape) if positive else random.standard_normal(shape), dtype)
-        if dtype.kind not in "biu":
-            raise InputError(f"values for the input '{name}' cannot be generated; give some with --load-inputs")
-        if dtype.kind != "b" and (tables := _table_sizes(graph, readers, name)):
-            return np.asarray(random.integers(0, min(*tables, np.iinfo(dtype).max), shape), dtype)
-        if not padded or not shape:
-            return np.ones(shape, dtype)
-        lengths = random.integers(1, max(2, shape[-1]), [*shape[:-1], 1])
-        return np.asarray(np.arange(shape[-1]) < lengths, dtype)
+    tensors = {value.name: _tensor_type(value.name, graph.types[value.name]) for value in graph.model.required_inputs}
+    declared = {name: shape_of(tensor) or () for name, tensor in tensors.items()}
+    shapes = {name: tuple(size(extent, axis) for axis, extent in enumerate(each)) for name, each in declared.items()}
 
-    return [
-        {value.name: generate(value.name, padded, positive) for value in graph.model.required_inputs}
-        for padded, positive in ((False, False), (True, False), (False, True))
+    def extents(name: str) -> tuple[int, ...] | None:
+        shape = shapes.get(name) or (shape_of(graph.types[name]) if name in graph.types else None)
+        return tuple(d if isinstance(d, int) else open_sizes.get(d, 1) for d in shape) if shape else None
+
+    lengths = [
+        shapes[name][n] for name, each in declared.items() for n, d in enumerate(each) if n and isinstance(d, str)
     ]
+    found, random = roles(graph, extents, min(lengths, default=1)), np.random.default_rng(seed)
+
+    def generate(name: str, style: _Style) -> Any:
+        source = _Source(name, _numpy_type(tensors[name]), shapes[name], found.get(name), random)
+        if _unwrapped(graph.types[name]).HasField("sequence_type"):
+            return [source.array(style) for _ in range(_SEQUENCE_LENGTH)]
+        return source.array(style)
+
+    return [{name: generate(name, style) for name in tensors} for style in _Style]
+
+
+@dataclass(frozen=True)
+class _Source:
+    """The values of one input. An integer with no known role is taken for a mask, unless it may be a pixel."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    role: Role | None
+    random: np.random.Generator
+
+    def array(self, style: _Style) -> Array:
+        return np.asarray(self._values(style)).astype(self.dtype)
+
+    def _values(self, style: _Style) -> Any:
+        random, shape, kind = self.random, self.shape, self.dtype.kind
+        if kind == "O":
+            return np.asarray(random.integers(0, 10, shape)).astype(str)  # words that can also be cast
+        if self.role and kind != "b":
+            return self._within(self.role, style)
+        if "mask" in self.name.lower() or kind == "b" or (kind in "iu" and self.dtype.itemsize > 1):
+            return self._mask() if style is _Style.PADDED else np.ones(shape)
+        if kind in "iu":
+            return self._within(Role(-128, 255), style)
+        return random.uniform(0.1, 0.9, shape) if style is _Style.POSITIVE else random.standard_normal(shape)
+
+    def _within(self, role: Role, style: _Style) -> Any:
+        if not holds_floats(self.dtype):
+            role &= Role(np.iinfo(self.dtype).min, np.iinfo(self.dtype).max)
+        if role.is_length and style is not _Style.PADDED:
+            return np.full(self.shape, role.high)
+        return self.random.integers(role.low, role.high, self.shape, endpoint=True)
+
+    def _mask(self) -> Any:
+        if len(self.shape) < 2 and math.prod(self.shape) == 1:
+            return np.zeros(self.shape)
+        *rows, length = self.shape
+        return np.arange(length) < self.random.integers(1, max(2, length), [*rows, 1])
 
 
 def load_feed(graph: Graph, path: Path) -> Feed:
@@ -90,21 +130,26 @@ def load_feed(graph: Graph, path: Path) -> Feed:
 
 def _dtype(graph: Graph, name: str) -> np.dtype[Any]:
     if not graph.types[name].HasField("tensor_type"):
-        raise InputError(f"the input '{name}' is not a tensor, and only tensors can be fed for checking")
-    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(graph.types[name].tensor_type.elem_type))
+        raise InputError(f"the input '{name}' is not a tensor, so a .npz file cannot hold it")
+    return _numpy_type(graph.types[name])
 
 
-def _table_sizes(graph: Graph, readers: dict[str, list[Node]], name: str) -> list[int]:
-    """The extents of the tables that a value indexes, directly or through views."""
-    found = []
-    for node in readers[name]:
-        proto = node.proto
-        if proto.op_type in _KEEP_VALUES and proto.input[0] == name:
-            found += _table_sizes(graph, readers, proto.output[0])
-        elif (
-            proto.op_type in ("Gather", "GatherElements")
-            and proto.input[1] == name
-            and (table := graph.sizes(proto.input[0]))
-        ):
-            found.append(table[next((attribute.i for attribute in proto.attribute if attribute.name == "axis"), 0)])
-    return found
+def _numpy_type(tensor: onnx.TypeProto) -> np.dtype[Any]:
+    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.tensor_type.elem_type))
+
+
+def _unwrapped(declared: onnx.TypeProto) -> onnx.TypeProto:
+    return declared.optional_type.elem_type if declared.HasField("optional_type") else declared
+
+
+def _tensor_type(name: str, declared: onnx.TypeProto) -> onnx.TypeProto:
+    """That of an input, or of its items."""
+    found = _unwrapped(declared)
+    found = found.sequence_type.elem_type if found.HasField("sequence_type") else found
+    if not found.HasField("tensor_type"):
+        raise InputError(f"the input '{name}' is neither a tensor nor a sequence of them, so it cannot be fed")
+    if shape_of(found) is not None:
+        return found
+    if declared.HasField("tensor_type"):
+        raise InputError(f"the input '{name}' has no declared shape; give it with --input-shapes")
+    return onnx.helper.make_tensor_type_proto(found.tensor_type.elem_type, [None, None])  # no flag could give its rank

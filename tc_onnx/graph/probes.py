@@ -1,15 +1,23 @@
-"""Looks inside a real run of the original model."""
+"""Looks inside a real run of a model, and runs parts of it."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import onnx
+from onnx import helper
 
-from tc_onnx.graph.model import Array, Model
-from tc_onnx.graph.sessions import Feed, open_session, session_options
+from tc_onnx.graph.model import Array, Model, Node
+from tc_onnx.graph.sessions import CPU, Feed, Provider, Session, open_session, session_options
+
+_FIRST_IR_WITH_INITIALIZERS_THAT_ARE_NO_INPUTS = 4
 
 
-def observe_values(model: Model, names: Sequence[str], feed: Feed) -> dict[str, Array]:
-    return dict(zip(names, _run_with(model, [], names, feed), strict=True))
+def observe_values(model: Model, names: Sequence[str], given: Feed) -> dict[str, Any]:
+    """Values from one run. Inner values may be given as well as inputs."""
+    names = list(dict.fromkeys(names))
+    session = open_variant(model, excerpt(model, given, names).SerializeToString(), session_options(optimised=False))
+    return dict(zip(names, session.run(names, given), strict=True))
 
 
 def observe_shapes(model: Model, names: Sequence[str], feed: Feed) -> dict[str, tuple[int, ...]]:
@@ -18,12 +26,57 @@ def observe_shapes(model: Model, names: Sequence[str], feed: Feed) -> dict[str, 
     return {name: tuple(shape.tolist()) for name, shape in zip(names, shapes, strict=True)}
 
 
+def excerpt(model: Model, given: Feed, outputs: Sequence[str]) -> onnx.ModelProto:
+    """The part of a model that computes some of its values from the given ones, which become its inputs."""
+    whole, nodes = model.proto, _needed_nodes(model, given, outputs)
+    read = {*outputs, *(name for node in nodes for name in node.inputs)}.difference(given)
+    written = {name for node in nodes for name in node.outputs}.difference(given)
+    inputs = {value.name: value for value in model.inputs}
+    declared = {value.name: value for value in (*whole.graph.value_info, *whole.graph.output)}
+    part = onnx.ModelProto(
+        ir_version=max(whole.ir_version, _FIRST_IR_WITH_INITIALIZERS_THAT_ARE_NO_INPUTS),
+        opset_import=whole.opset_import,
+        functions=whole.functions,
+    )
+    graph = part.graph
+    graph.node.extend(node.proto for node in nodes)
+    graph.input.extend(inputs.get(name) or helper.make_value_info(name, _type_of(given[name])) for name in given)
+    graph.output.extend(declared.get(name) or onnx.ValueInfoProto(name=name) for name in outputs)
+    graph.value_info.extend(value for name, value in declared.items() if name in written)
+    graph.initializer.extend(tensor for name, tensor in model.initializers.items() if name in read)
+    graph.sparse_initializer.extend(each for each in whole.graph.sparse_initializer if each.values.name in read)
+    for node in graph.node:  # it may be needed for one output although another is given
+        node.output[:] = [f"{model.unused_prefix}unread/{name}" if name in given else name for name in node.output]
+    return part
+
+
+def open_variant(model: Model, content: bytes, options: Any, provider: Provider = CPU) -> Session:
+    """A session for a changed model that still has its weights in the original's files."""
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(model.path.parent))
+    return open_session(content, options, provider)
+
+
 def _run_with(model: Model, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], feed: Feed) -> list[Array]:
     if not outputs:
         return []
     added = [onnx.ValueInfoProto(name=name) for name in outputs if name not in model.outputs]
     # A message that follows another adds to its lists, so the model need not be serialised again.
     addition = onnx.ModelProto(graph=onnx.GraphProto(node=nodes, output=added)).SerializeToString()
-    options = session_options(optimised=False)
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(model.path.parent))
-    return list(open_session(model.path.read_bytes() + addition, options).run(list(outputs), feed))
+    session = open_variant(model, model.path.read_bytes() + addition, session_options(optimised=False))
+    return list(session.run(list(outputs), feed))
+
+
+def _needed_nodes(model: Model, given: Feed, outputs: Sequence[str]) -> list[Node]:
+    needed, nodes = set(outputs), []
+    for node in reversed(model.nodes):
+        if any(name in needed and name not in given for name in node.outputs):
+            needed.update(node.inputs)
+            nodes.append(node)
+    return nodes[::-1]
+
+
+def _type_of(value: Any) -> onnx.TypeProto:
+    """With no shape, so that it fits the same value in another run."""
+    if isinstance(value, list):
+        return helper.make_sequence_type_proto(_type_of(value[0] if value else np.float32(0)))
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), None)

@@ -10,11 +10,10 @@ from typing import Any
 
 import onnx.parser
 import onnxruntime
-from numpy.typing import NDArray
 
 from tc_onnx.errors import Error
 
-Feed = Mapping[str, NDArray[Any]]
+Feed = Mapping[str, Any]  # arrays, and lists of them for sequences
 Session = Any  # onnxruntime has no type annotations
 Provider = tuple[str, Mapping[str, str]]  # its name and its options
 

@@ -18,6 +18,12 @@ from tc_onnx.tune.tuner import Progress
 
 _MOST_REASONS = 5
 _MOST_OPERATORS = 4
+_MOST_OUTPUTS = 4
+_UNSTEADY = {
+    "random": "compared on the numbers that the original drew",
+    "sensitive": "off by more than the tolerance, but no more than rounding explains",
+    "chaotic": "rounding alone can change it outright, so the largest error leaves that out",
+}
 
 
 @contextmanager
@@ -55,6 +61,7 @@ def show_bundle(folder: Path, manifest: Manifest, race: Race | None) -> None:
     if manifest.caveat:
         rows.append(("Not measured", manifest.caveat))
     rows.append(("Largest error", _error(manifest.error)))
+    rows += _unsteady_rows(manifest)
     rows += [("" if n else "Left to ORT", reason) for n, reason in enumerate(_refusals(manifest))]
     console = _show(rows)
     console.print(f"\nLoad it with tc_onnx.load({str(folder)!r}), or with ONNX Runtime alone:\n", soft_wrap=True)
@@ -103,6 +110,14 @@ def _spread(spread: Spread, scale: float, unit: str) -> str:
 
 def _error(error: float) -> str:
     return f"{error:.1e} of the largest output"
+
+
+def _unsteady_rows(manifest: Manifest) -> Iterator[tuple[str, str]]:
+    for kind, meaning in _UNSTEADY.items():
+        if names := [f"'{name}'" for name, its_kind in manifest.unsteady_outputs.items() if its_kind == kind]:
+            listed = ", ".join(names[:_MOST_OUTPUTS]) + " and others" * (len(names) > _MOST_OUTPUTS)
+            checked = f": {meaning}. Each kernel was also checked alone." if manifest.library else ""
+            yield f"{kind.capitalize()} output", listed + checked
 
 
 def _refusals(manifest: Manifest) -> list[str]:

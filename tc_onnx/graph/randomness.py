@@ -1,0 +1,44 @@
+"""Which of a model's values are random."""
+
+from collections.abc import Iterable, Iterator
+
+import onnx
+
+from tc_onnx.graph.model import Model, subgraphs
+
+_SOURCES = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+_TRAINING_MODE = 2  # the position of that input of Dropout
+
+
+def draws(model: Model) -> list[str]:
+    """The outputs of the nodes that draw random numbers, themselves or in a subgraph or a function."""
+    functions = {(function.domain, function.name): function for function in model.proto.functions}
+    constants = model.initializers | {
+        node.outputs[0]: node.proto.attribute[0].t for node in model.nodes if node.proto.op_type == "Constant"
+    }
+    for value in model.inputs:
+        constants.pop(value.name, None)
+
+    def within(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
+        if function := functions.get((node.domain, node.op_type)):
+            yield from function.node
+        for graph in subgraphs(node):
+            yield from graph.node
+
+    def is_random(node: onnx.NodeProto) -> bool:
+        if node.op_type == "Dropout" and any(node.input[_TRAINING_MODE:]):
+            mode = constants.get(node.input[_TRAINING_MODE])
+            return mode is None or bool(model.array(mode).any())
+        return node.op_type in _SOURCES or any(map(is_random, within(node)))
+
+    needed = {*model.outputs, *(name for node in model.nodes for name in node.inputs)}
+    return [name for node in model.nodes if is_random(node.proto) for name in node.outputs if name in needed]
+
+
+def dependants(model: Model, values: Iterable[str]) -> set[str]:
+    """The values, and all that is computed from them."""
+    found = set(values)
+    for node in model.nodes:
+        if not found.isdisjoint(node.inputs):
+            found.update(node.outputs)
+    return found

@@ -1,0 +1,86 @@
+"""What the original model gives."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tc_onnx.accuracy import holds_floats, relative_error
+from tc_onnx.errors import InputError
+from tc_onnx.graph.model import Model
+from tc_onnx.graph.pinning import format_shape
+from tc_onnx.graph.probes import excerpt, observe_values, open_variant
+from tc_onnx.graph.randomness import dependants, draws
+from tc_onnx.graph.sessions import CPU, Feed, Provider, Session, explained, open_session
+
+
+@dataclass(frozen=True)
+class Run:
+    feed: Feed
+    drawn: Feed  # what the random nodes gave
+    outputs: list[Any]
+
+    @property
+    def given(self) -> Feed:
+        """All that decides the outputs."""
+        return {**self.feed, **self.drawn}
+
+
+class Reference:
+    """Runs of the original model, on those of some feeds that it accepts.
+
+    A random model is compared as any other is, by giving a bundle the numbers that the original drew.
+    """
+
+    def __init__(self, model: Model, original: Session, feeds: Sequence[Feed]) -> None:
+        self.model, self.runs = model, list[Run]()
+        self.random_outputs = sorted(dependants(model, draws(model)).intersection(model.outputs))
+        random = draws(model) if self.random_outputs else []
+        failures = []
+        for feed in feeds:
+            shapes = " ".join(f"{name}:{_shape(value)}" for name, value in feed.items())
+            advice = "Try other --input-shapes or --dim, or real values with --load-inputs"
+            try:
+                with explained(InputError, f"the model does not run on {shapes}. {advice}. ONNX Runtime says"):
+                    self.runs.append(self._draw(random, feed) if random else Run(feed, {}, original.run(None, feed)))
+            except InputError as failure:
+                failures.append(failure)
+        if not self.runs:
+            raise failures[0]
+        for number, name in enumerate(model.outputs):
+            if all(_is_all_nan(run.outputs[number]) for run in self.runs):
+                advice = "so it cannot be checked; give real values with --load-inputs"
+                warnings.warn(f"the output '{name}' is all NaN on these inputs, {advice}", stacklevel=1)
+
+    @property
+    def feeds(self) -> list[Feed]:
+        return [run.feed for run in self.runs]
+
+    def results(self, path: Path, options: Any, provider: Provider = CPU) -> list[list[Any]]:
+        """Another model's outputs for each run, with its random nodes cut out."""
+        if self.runs[0].drawn:
+            model = Model(path)
+            content = excerpt(model, self.runs[0].given, model.outputs).SerializeToString()
+            session = open_variant(model, content, options, provider)
+        else:
+            session = open_session(path, options, provider)
+        return [session.run(None, run.given) for run in self.runs]
+
+    def largest_error(self, results: Sequence[list[Any]]) -> float:
+        return relative_error(results, [run.outputs for run in self.runs])
+
+    def _draw(self, random: Sequence[str], feed: Feed) -> Run:
+        values = observe_values(self.model, [*random, *self.model.outputs], feed)
+        return Run(feed, {name: values[name] for name in random}, [values[name] for name in self.model.outputs])
+
+
+def _shape(value: Any) -> str:
+    return format_shape(value.shape) if isinstance(value, np.ndarray) else "sequence"
+
+
+def _is_all_nan(output: Any) -> bool:
+    is_floats = isinstance(output, np.ndarray) and holds_floats(output.dtype) and output.size > 0
+    return is_floats and bool(np.isnan(output).all())
