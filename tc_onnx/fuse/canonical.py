@@ -6,11 +6,11 @@ from itertools import chain
 from tc_onnx.fuse.program import Program, divisions, new_indices, reshaped
 from tc_onnx.fuse.scale import Scale
 from tc_onnx.kernels.structure import as_contraction, shared_axes, stages
-from tc_onnx.lang.algebra import Simplifier, is_division, product
+from tc_onnx.lang.algebra import product
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Comprehension, Expr, Statement, Tensor, Var
 from tc_onnx.lang.transform import map_tensors, rename_indices, with_value
-from tc_onnx.lang.traverse import fresh_names, substitute, walk
+from tc_onnx.lang.traverse import fresh_names, substitute
 
 
 def canonical(comprehension: Comprehension, scale: Scale) -> Comprehension:
@@ -52,10 +52,10 @@ def _merge_input_dimensions(program: Program, name: str) -> None:
     """`X(m / S, m % S, k)` becomes `X(m, k)`."""
     for at in reversed(range(len(program.inputs[name].shape) - 1)):
         tensor = program.inputs[name]
-        pairs = [(Simplifier.over(reader.extents), read.subscripts[at : at + 2]) for reader, read in program.uses(name)]
-        if not any(extent.variables for extent in tensor.shape[at : at + 2]) and all(
-            _has_division(minor) and not _has_division(simplify(major * tensor.shape[at + 1] + minor))
-            for simplify, (major, minor) in pairs
+        pairs = [(reader, read.subscripts[at : at + 2]) for reader, read in program.uses(name)]
+        if all(
+            _has_division(minor, reader) and not _has_division(major * tensor.shape[at + 1] + minor, reader)
+            for reader, (major, minor) in pairs
         ):
             shape = (*tensor.shape[:at], product(tensor.shape[at : at + 2]), *tensor.shape[at + 2 :])
             _merge_dimensions(program, Tensor(name, tensor.dtype, shape), at)
@@ -85,8 +85,8 @@ def _merges_cleanly(statement: Statement, at: int) -> bool:
     return len(divisions(_merged(statement, at))) <= len(divisions(statement))
 
 
-def _has_division(subscript: Expr) -> bool:
-    return any(map(is_division, walk(subscript)))
+def _has_division(subscript: Expr, reader: Statement) -> bool:
+    return bool(divisions(replace(reader, value=subscript)))
 
 
 def _kind(comprehension: Comprehension) -> str:

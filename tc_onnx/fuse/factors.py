@@ -9,9 +9,9 @@ from dataclasses import replace
 from itertools import permutations
 
 from tc_onnx.kernels.structure import as_contraction
-from tc_onnx.lang.algebra import is_call
+from tc_onnx.lang.algebra import Simplifier, is_call
 from tc_onnx.lang.dtypes import DType
-from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, Tensor, Var, call, cast
+from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, Tensor, Var, call, cast, const, select
 from tc_onnx.lang.transform import value_at
 from tc_onnx.lang.traverse import fresh_names, reads, rewrite, substitute, walk
 
@@ -39,7 +39,7 @@ def hoist_factors(comprehension: Comprehension) -> Comprehension:
                 case Call("mul" | "div" as op, (read, factor)) if source and _is_at_most_one(read, sources):
                     if factor.variables.isdisjoint(dict(statement.reduced)):
                         total = Tensor(next(names), statement.target.dtype, statement.target.shape)
-                        finished = call(op, total(*statement.indices), factor)
+                        finished = call(op, total(*statement.indices), _unless_empty(factor, statement))
                         origins = statement.origins | source.origins
                         return [
                             replace(statement, target=total, value=cast(read, stored) * other),
@@ -48,6 +48,14 @@ def hoist_factors(comprehension: Comprehension) -> Comprehension:
         return [statement]
 
     return replace(comprehension, statements=tuple(new for old in statements for new in hoisted(old)))
+
+
+def _unless_empty(factor: Expr, statement: Statement) -> Expr:
+    """A sum of no terms is 0, and must stay so although its factor is then infinite."""
+    for _, extent in statement.reduced:
+        if extent not in statement.target.shape and Simplifier().bounds(extent)[0] < 1:
+            factor = select(extent >= 1, factor, const(1, factor.dtype))
+    return factor
 
 
 def _before_rounding(operand: Expr) -> tuple[Expr, DType]:

@@ -47,7 +47,7 @@ def _is_worth_inlining(program: Program, statement: Statement) -> bool:
     reader = uses[0][0]
     if reader.reduction and (as_contraction(reader) or _finishes_a_product(program, statement)):
         return False
-    return program.scale.points(reader) <= program.scale.points(statement)
+    return all(scale.points(reader) <= scale.points(statement) for scale in (program.scale, program.scale.grown))
 
 
 def _finishes_a_product(program: Program, statement: Statement) -> bool:

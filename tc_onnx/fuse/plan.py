@@ -16,9 +16,10 @@ from tc_onnx.fuse.scale import Scale, scales
 from tc_onnx.fuse.siblings import merge_siblings
 from tc_onnx.fuse.sizes import with_own_sizes
 from tc_onnx.kernels.workload import Workload
+from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.ir import Comprehension, Expr, Statement
-from tc_onnx.lang.transform import value_of
-from tc_onnx.lang.traverse import reads
+from tc_onnx.lang.transform import substitute_sizes, value_of
+from tc_onnx.lang.traverse import reads, substitute
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,12 @@ class KernelCall:
     outputs: tuple[str, ...]
     origins: frozenset[int]
     sizes: tuple[Expr, ...] = ()  # the value of each of the kernel's size variables
+
+    def at_its_sizes(self, expr: Expr) -> Expr:
+        """An expression of the kernel's size variables, in those of the large comprehension."""
+        return Simplifier()(
+            substitute(expr, dict(zip(self.workload.comprehension.size_variables, self.sizes, strict=True)))
+        )
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,8 @@ def plan(
     `points` are values of the size variables at which the kernels should be fast, the most typical one first.
     """
     expected = scales(comprehension, points)
+    if comprehension.size_variables:
+        comprehension = substitute_sizes(comprehension, {})  # which makes equal extents one object
     widened, storage = widen_temporaries(comprehension)
     program = Program(widened, expected[0])
     reindex.drop_unit_dimensions(program)

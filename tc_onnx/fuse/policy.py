@@ -60,7 +60,7 @@ def _feeds_threads(statements: Sequence[Statement], axes: Sequence[Axis], scale:
     return all(
         each.size(statements[0].extents[axis[0]] for axis in axes) >= _ENOUGH_TILES
         or sum(map(each.points, statements)) <= _TOO_SMALL_FOR_THREADS
-        for each in (scale, scale.grown())
+        for each in (scale, scale.grown)
     )
 
 

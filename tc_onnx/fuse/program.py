@@ -7,7 +7,7 @@ from dataclasses import replace
 from tc_onnx.fuse.scale import Scale
 from tc_onnx.lang.algebra import Simplifier, address, is_division
 from tc_onnx.lang.dtypes import INDEX
-from tc_onnx.lang.ir import Comprehension, Expr, Read, Statement, Tensor, Var
+from tc_onnx.lang.ir import Comprehension, Expr, Read, Statement, Tensor, Var, index
 from tc_onnx.lang.transform import with_value
 from tc_onnx.lang.traverse import fresh_names, reads, rewrite_reads, walk
 
@@ -24,6 +24,7 @@ class Program:
         self.statements: dict[str, Statement] = {}  # each after those that it reads
         self.originals: dict[str, Statement] = {}  # each moved tensor as it was, as a view of what it is
         self._readers: dict[str, dict[str, None]] = defaultdict(dict)
+        self._sizes = Simplifier.knowing(comprehension.extents)
         for statement in comprehension.statements:
             self.set(with_value(statement, statement.value))
 
@@ -38,6 +39,13 @@ class Program:
 
     def tensor(self, name: str) -> Tensor:
         return self.inputs.get(name) or self.statements[name].target
+
+    def quotient(self, extent: Expr, factor: Expr) -> Expr | None:
+        """The extent that gives this one when multiplied by `factor`, whatever the sizes are."""
+        divisor = self._sizes.linear(factor)
+        if factor is index(0) or (quotient := self._sizes.linear(extent).exact_quotient(divisor)) is None:
+            return None
+        return quotient.expr() if all(map(self._sizes.is_not_negative, (quotient, divisor))) else None
 
     def readers(self, name: str) -> list[Statement]:
         return [self.statements[reader] for reader in self._readers[name]]
@@ -104,4 +112,5 @@ def divisions(statement: Statement) -> list[Expr]:
     """The quotients and remainders that keep the statement's addresses from being linear in its indices."""
     simplify = Simplifier.over(statement.extents)
     addresses = rewrite_reads(statement.value, lambda read: Read(read.tensor, (address(read),)))
-    return [node for node in walk(simplify(addresses)) if is_division(node)]
+    moving = (node for node in walk(simplify(addresses)) if is_division(node))
+    return [node for node in moving if node.depends_on_data or not node.variables.isdisjoint(statement.extents)]

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 from tc_onnx.fuse.program import Program, divisions, new_indices, reshaped
+from tc_onnx.fuse.scale import Scale
 from tc_onnx.lang.algebra import Simplifier, address, is_division, product
-from tc_onnx.lang.ir import Call, Const, Expr, Read, Statement, Tensor, Var, index
+from tc_onnx.lang.ir import Call, Expr, Read, Statement, Tensor, Var, index
+from tc_onnx.lang.linear import Linear
 from tc_onnx.lang.transform import with_value
 from tc_onnx.lang.traverse import reads, substitute, walk
 
@@ -50,7 +52,7 @@ def choose_layouts(program: Program) -> None:
         for reader, read in uses:
             if not _count_divisions(reader, read):
                 continue
-            order = sorted(range(len(read.subscripts)), key=lambda d: _pace(reader, read.subscripts[d]))
+            order = sorted(range(len(read.subscripts)), key=lambda d: _pace(program.scale, reader, read.subscripts[d]))
             before = sum(_count_divisions(*use) for use in uses)
             after = sum(_count_divisions(statement, _permuted(each, order)) for statement, each in uses)
             # The last dimension stays, because its writer stores vectors along it.
@@ -89,18 +91,13 @@ def _take_indices_of(program: Program, statement: Statement, read: Read) -> None
     simplify, fresh = Simplifier.over(statement.extents), new_indices(statement, len(read.subscripts))
     inverse: dict[Var, Expr] = {}
     for variable, subscript, extent in zip(fresh, read.subscripts, read.tensor.shape, strict=True):
-        digits, place = simplify.linear(subscript), index(1)
-        for digit, weight in sorted(digits.terms.items(), key=lambda term: term[1]):
-            if (
-                not isinstance(digit, Var)
-                or digit in inverse
-                or index(weight) is not place
-                or digit not in statement.indices
-            ):
+        rest, place = simplify.linear(subscript), index(1)
+        while digit := next((v for v in statement.indices if rest.collect(v)[0] == simplify.linear(place)), None):
+            if digit in inverse:
                 return
             inverse[digit] = variable // place % statement.extents[digit]
-            place = simplify(place * statement.extents[digit])
-        if digits.constant or place is not extent:
+            rest, place = rest.collect(digit)[1], product([place, statement.extents[digit]])
+        if rest != Linear() or place is not extent:
             return
     if len(inverse) == len(statement.indices):
         moved = reshaped(
@@ -115,20 +112,25 @@ def _split(program: Program, name: str, nodes: list[Expr]) -> bool:
     """Splits one index that some node divides by a factor of its extent. Returns whether there was one."""
     statement = program.statements[name]
     for node in filter(is_division, nodes):
-        match node.operands:
-            case (Var() as variable, Const(factor)) if isinstance(extent := statement.extents.get(variable), Const):
-                if 1 < factor < extent.value and extent.value % factor == 0:
-                    _split_index(program, statement, variable, factor)
-                    return True
+        variable, factor = node.operands
+        if isinstance(variable, Var) and variable in statement.extents and _is_size(factor, statement):
+            count = program.quotient(statement.extents[variable], factor)
+            if count and count not in (index(0), index(1)):
+                _split_index(program, statement, variable, count, factor)
+                return True
     return False
 
 
-def _split_index(program: Program, statement: Statement, variable: Var, factor: int) -> None:
+def _is_size(expr: Expr, statement: Statement) -> bool:
+    return expr is not index(1) and not expr.depends_on_data and expr.variables.isdisjoint(statement.extents)
+
+
+def _split_index(program: Program, statement: Statement, variable: Var, count: Expr, factor: Expr) -> None:
     outer, inner = new_indices(statement, 2)
     value = substitute(statement.value, {variable: outer * factor + inner})
     extents = list(statement.extents.items())
     at, rank = list(statement.extents).index(variable), len(statement.indices)
-    extents[at : at + 1] = [(outer, Simplifier()(extents[at][1] // factor)), (inner, index(factor))]
+    extents[at : at + 1] = [(outer, count), (inner, factor)]
     if at >= rank:
         program.set(with_value(replace(statement, reduced=tuple(extents[rank:])), value))
     else:
@@ -136,11 +138,11 @@ def _split_index(program: Program, statement: Statement, variable: Var, factor: 
         program.move(new, lambda old: [*old[:at], old[at] // factor, old[at] % factor, *old[at + 1 :]])
 
 
-def _pace(reader: Statement, subscript: Expr) -> tuple[int, int]:
+def _pace(scale: Scale, reader: Statement, subscript: Expr) -> tuple[int, int]:
     """Sorts the subscripts that change slowly in the reader's loops before those that change quickly."""
     loop = max((n for n, variable in enumerate(reader.extents) if variable in subscript.variables), default=-1)
     quotients = (node.args[1] for node in walk(subscript) if isinstance(node, Call) and node.op == "div")
-    return loop, -max((divisor.value for divisor in quotients if isinstance(divisor, Const)), default=1)
+    return loop, -max((scale.value(divisor) for divisor in quotients if _is_size(divisor, reader)), default=1)
 
 
 def _permuted(read: Read, order: list[int]) -> Read:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
 from tc_onnx.lang.ir import Comprehension, Expr, Statement
 from tc_onnx.lang.transform import value_of
@@ -23,9 +24,10 @@ class Scale:
 
     def value(self, extent: Expr) -> int:
         if extent not in self._values:
-            self._values[extent] = max(1, value_of(extent, self.sizes)) if extent.variables else value_of(extent, {})
+            self._values[extent] = max(1, value_of(extent, self.sizes))
         return self._values[extent]
 
+    @cached_property
     def grown(self) -> "Scale":
         """Far larger sizes, which a kernel may meet although it was not tuned for them."""
         return Scale({name: max(size, 1) * _GROWTH for name, size in self.sizes.items()})

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tc_onnx.lang.dtypes import BOOL, INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Var, call, const, index
-from tc_onnx.lang.linear import Linear
+from tc_onnx.lang.linear import Linear, factors
 
 Bounds = tuple[float, float]  # inclusive; whole numbers or infinities
 
@@ -25,6 +25,7 @@ class Simplifier:
     """Simplifies and bounds expressions, given each index's range. Other variables are sizes, so at least 0.
 
     With `i` in 0:4 and `j` in 0:8, `(8 * i + j) / 8` is `i`, and `8 * (n / 8) + n % 8` is `n`.
+    A size serves as well as the 8. It may be 0, so it cancels only where the indices at hand show that it is not.
     """
 
     def __init__(self, ranges: Mapping[Var, Range] | None = None, facts: Sequence[Linear] = ()) -> None:
@@ -36,7 +37,14 @@ class Simplifier:
 
     @classmethod
     def over(cls, extents: Mapping[Var, Expr]) -> Simplifier:
-        return cls({variable: Range(index(0), extent) for variable, extent in extents.items()})
+        ranges = {variable: Range(index(0), extent) for variable, extent in extents.items()}
+        return cls(ranges, cls.knowing(extents.values()).facts)
+
+    @classmethod
+    def knowing(cls, extents: Iterable[Expr]) -> Simplifier:
+        """An extent such as `N - 2` is at least 0, although its spelling does not show it."""
+        plain = cls()
+        return cls({}, [plain.linear(e) for e in dict.fromkeys(extents) if e.variables and plain.bounds(e)[0] < 0])
 
     def declare(self, variable: Var, span: Range) -> None:
         """Adds an index. It must be new, because what has been worked out so far is remembered."""
@@ -59,7 +67,13 @@ class Simplifier:
 
     def within(self, subscript: Expr, extent: Expr) -> bool:
         """Whether `0 <= subscript < extent` is certain."""
-        return self.bounds(subscript)[0] >= 0 and self.bounds(subscript - extent)[1] < 0
+        return self._within(self.linear(subscript), self.linear(extent))
+
+    def is_not_negative(self, total: Linear) -> bool:
+        if self._bounds(total)[0] >= 0:
+            return True
+        quotients = (total.exact_quotient(fact) for fact in self.facts if fact.terms)
+        return any(quotient is not None and self.is_not_negative(quotient) for quotient in quotients)
 
     def assuming(self, condition: Expr, holds: bool) -> Simplifier:
         """A simplifier for one arm of a choice, with what the condition says of its indices."""
@@ -84,6 +98,9 @@ class Simplifier:
         """A sum that is at least 0 exactly where the comparison holds."""
         sign, shift = _ORDERINGS[ordering.op]
         return self.linear(ordering.args[0] - ordering.args[1]) * sign + shift
+
+    def _within(self, total: Linear, stop: Linear) -> bool:
+        return self._bounds(total)[0] >= 0 and self._bounds(self._recombine(total - stop))[1] < 0
 
     def _simplify(self, expr: Expr) -> Expr:
         if expr.dtype == INDEX and (isinstance(expr, Var) or is_call(expr, *_ARITHMETIC)):
@@ -128,21 +145,16 @@ class Simplifier:
         if op == "mul" and not (left.terms and right.terms):
             return right * left.constant if right.terms else left * right.constant
         if op == "mul" and left.count(_is_data) + right.count(_is_data) == 0:
-            return self._distribute(left, right)
+            return left.times(right)
         if op in ("div", "mod") and not right.terms and right.constant > 0 and not self._may_wrap(left):
             return self._divide(left, right.constant)[op == "mod"]
+        if op in ("div", "mod") and right.terms and left.count(_is_data) + right.count(_is_data) == 0:
+            return self._divide_by_sizes(left, right)[op == "mod"]
         if op in ("min", "max"):
             low, high = self._bounds(left - right)
             if low >= 0 or high <= 0:
                 return left if (high <= 0) == (op == "min") else right
         return _atom(op, left, right)
-
-    def _distribute(self, left: Linear, right: Linear) -> Linear:
-        """Multiplies out, so that a stride of `N` does not hide the steps of an index."""
-        total = left * right.constant + Linear(right.terms) * left.constant
-        for a, j in left.terms.items():
-            total += Linear({a * b: j * k for b, k in right.terms.items()})
-        return total
 
     def _divide(self, dividend: Linear, divisor: int) -> tuple[Linear, Linear]:
         """Quotient and remainder, rounding down."""
@@ -160,43 +172,103 @@ class Simplifier:
         by = Linear({}, divisor)
         quotient, remainder = _atom("div", rest, by), _atom("mod", rest, by)
         match rest.expr():
-            case Call("div", (inner, Const(first))) if first > 0 and not inner.depends_on_data:
-                quotient = self._divide(self.linear(inner), first * divisor)[0]
+            case Call("div", (inner, first)) if self.bounds(first)[0] >= 0 and not rest.count(_is_data):
+                quotient = self.linear(inner // (first * divisor))
             case Call("mod", (inner, Const(first))) if first > 0 and first % divisor == 0:
                 remainder = self.linear(inner % divisor)
         return multiple + quotient, remainder
 
+    def _divide_by_sizes(self, dividend: Linear, divisor: Linear) -> tuple[Linear, Linear]:
+        """Quotient and remainder. Unless the divisor is shown to be positive, a division is left to fault on 0."""
+        if self._may_wrap(dividend) or self._may_wrap(divisor):
+            return _atom("div", dividend, divisor), _atom("mod", dividend, divisor)
+        multiple, rest = dividend.long_division(divisor)
+        for borrowed in (0, 1):
+            if self._within(remainder := rest + divisor * borrowed, divisor):
+                return multiple - borrowed, remainder
+        if rest == Linear() or self._bounds(rest)[0] < 0:
+            multiple, rest = Linear(), dividend
+        # Digits below a factor of the divisor cannot carry into the quotient.
+        for factor in _proper_factors(divisor):
+            (upper, lower), other = rest.long_division(factor), divisor.long_division(factor)[0]
+            if self._within(lower, factor) and self._bounds(other)[0] >= 0:
+                quotient, remainder = (self._arithmetic(op, upper, other) for op in ("div", "mod"))
+                return multiple + quotient, remainder.times(factor) + lower
+        quotient = _atom("div", rest, divisor)
+        match rest.expr():
+            case Call("div", (inner, first)) if self.bounds(first)[0] >= 0 and self._bounds(divisor)[0] >= 0:
+                quotient = self.linear(inner // (first * divisor.expr()))
+        return multiple + quotient, _atom("mod", rest, divisor)
+
     def _recombine(self, total: Linear) -> Linear:
         """Cancels a remainder against its quotient: `c * (x / c) + x % c` is `x`."""
-        for atom in total.terms:
-            match atom:
-                case Call("mod", (inner, Const(divisor))) if divisor > 0 and total.count(is_division) > 1:
-                    merged = total.replace(atom, self.linear(inner) - self.linear(inner // divisor) * divisor)
-                    if merged.count(is_division) < total.count(is_division):
-                        return self._recombine(merged)
+        divisions = [factor for factor in total.factors if is_division(factor)]
+        for remainder in divisions if len(divisions) > 1 else ():
+            inner, divisor = remainder.operands
+            is_plain = not remainder.depends_on_data or (isinstance(divisor, Const) and divisor.value > 0)
+            if is_call(remainder, "mod") and is_plain and divisor is not index(0):
+                multiple, rest = total.collect(remainder)
+                expanded = self.linear(inner) - self.linear(inner // divisor).times(self.linear(divisor))
+                if (merged := rest + multiple.times(expanded)).count(is_division) < len(divisions):
+                    return self._recombine(merged)
         return total
 
     def _may_wrap(self, total: Linear) -> bool:
-        """Sizes are taken to be small enough for their arithmetic, but a tensor's values and large literals are not."""
-        low, high = -self._highest(total * -1), self._highest(total)
-        ends = (low, high) if total.count(_is_data) else filter(math.isfinite, (low, high))
-        return any(not INDEX.limits[0] <= end <= INDEX.limits[1] for end in ends)
+        return _may_wrap(total, (-self._highest(total * -1), self._highest(total)))
 
     def _bounds(self, total: Linear) -> Bounds:
-        return (-math.inf, math.inf) if self._may_wrap(total) else (-self._highest(total * -1), self._highest(total))
+        bounds = -self._highest(total * -1), self._highest(total)
+        return (-math.inf, math.inf) if _may_wrap(total, bounds) else bounds
 
     def _highest(self, total: Linear) -> float:
         highest = total.constant + sum(k * self._bounds_of_atom(a)[k > 0] for a, k in total.terms.items())
         highest = min([highest, *(rest.constant for fact in self.facts if not (rest := total + fact).terms)])
         # Sizes can cancel: with `i` in 0:N, `i - N` is at most -1 although neither term has a bound.
-        for atom, k in total.terms.items():
-            if isinstance(atom, Var) and atom in self.ranges and self.ranges[atom].stop.variables:
-                start, stop = self.ranges[atom]
-                end = self.linear(_if_not_empty(stop)) - 1 if k > 0 else self.linear(start)
-                return min(highest, self._highest(total.replace(atom, end)))
-            if is_call(atom, "min" if k > 0 else "max") and not atom.depends_on_data:
-                return min(highest, *(self._highest(total.replace(atom, self.linear(x))) for x in atom.operands))
+        for factor in sorted((f for f in total.factors if self._can_cancel(f, total)), key=self._is_fixed):
+            multiple, rest = total.collect(factor)
+            sign = 0 if factor in multiple.factors else self._sign(multiple)
+            if sign and (found := self._highest_without(factor, multiple, rest, grows=sign > 0)) is not None:
+                return min(highest, found)
         return highest
+
+    def _highest_without(self, factor: Expr, multiple: Linear, rest: Linear, *, grows: bool) -> float | None:
+        """A bound on `multiple * factor + rest`, from putting the factor at its end."""
+
+        def at(end: Expr) -> float:
+            return self._highest(rest + multiple.times(self.linear(end)))
+
+        match factor:
+            case Var() if factor in self.ranges:
+                start, stop = self.ranges[factor]
+                return at(_if_not_empty(stop) - 1 if grows else start)
+            case Call("min" | "max" as op, ends) if grows == (op == "min"):
+                return min(map(at, ends))
+            case Call("mod", (_, divisor)) if self.is_not_negative(self.linear(divisor)):
+                return at(divisor - 1 if grows else index(0))
+            case Call("div", (dividend, divisor)) if self.is_not_negative(by := self.linear(divisor)):
+                scaled = self.linear(dividend) if grows else self.linear(dividend) - by + 1
+                highest = self._highest(multiple.times(scaled) + rest.times(by))
+                if by.terms or not by.constant or not math.isfinite(highest):
+                    return max(highest, -1)  # the divisor is at least 1 wherever the quotient exists
+                return highest // by.constant
+        return None
+
+    def _can_cancel(self, factor: Expr, total: Linear) -> bool:
+        """Whether a factor deserves a closer look than its own bounds give."""
+        if isinstance(factor, Var) and factor in self.ranges:
+            return bool(self.ranges[factor].stop.variables or total.collect(factor)[0].terms)
+        if factor.depends_on_data or not isinstance(factor, Call):
+            return False
+        return factor.op in ("min", "max") or math.isinf(self._bounds_of_atom(factor)[1])
+
+    def _is_fixed(self, factor: Expr) -> bool:
+        return factor.variables.isdisjoint(self.ranges)
+
+    def _sign(self, total: Linear) -> int:
+        """1 if it is never negative, -1 if never positive, and 0 if neither is known."""
+        if not total.terms:
+            return 1 if total.constant > 0 else -1
+        return 1 if self.is_not_negative(total) else -1 if self.is_not_negative(total * -1) else 0
 
     def _bounds_of_atom(self, atom: Expr) -> Bounds:
         if atom not in self._atom_bounds:
@@ -222,10 +294,13 @@ class Simplifier:
                     return (min(a, c), min(b, d)) if op == "min" else (max(a, c), max(b, d))
                 if op == "div" and c == d > 0:
                     return (a // c if math.isfinite(a) else a), (b // c if math.isfinite(b) else b)
-                if op == "mod" and c >= 0:
+                is_natural = c >= 0 or self.is_not_negative(self.linear(right))
+                if op == "mod" and is_natural:
                     return 0, d - 1
-                if a >= 0 and c >= 0 and not atom.depends_on_data:
-                    return (a * c, b * d if b and d else 0) if op == "mul" else (0, b)
+                if op == "div" and is_natural and a >= 0 and not atom.depends_on_data:
+                    return 0, b
+                if op == "mul" and a >= 0 and c >= 0 and not atom.depends_on_data:
+                    return a * c, b * d if b and d else 0
         return INDEX.limits if atom.depends_on_data else (-math.inf, math.inf)
 
 
@@ -268,6 +343,21 @@ def ceil_div(extent: Expr, divisor: int) -> Expr:
 
 def _atom(op: str, left: Linear, right: Linear) -> Linear:
     return Linear({call(op, left.expr(), right.expr()): 1})
+
+
+def _proper_factors(divisor: Linear) -> list[Linear]:
+    """`4` and `N` for `4 * N`."""
+    match list(divisor.terms.items()):
+        case [(atom, k)] if k > 0 and not divisor.constant:
+            parts = [*(Linear({factor: 1}) for factor in factors(atom)), *[Linear({}, k)] * (k > 1)]
+            return parts if len(parts) > 1 else []
+    return []
+
+
+def _may_wrap(total: Linear, bounds: Bounds) -> bool:
+    """Sizes are taken to be small enough for their arithmetic, but a tensor's values and large literals are not."""
+    ends = bounds if any(map(_is_data, total.terms)) else filter(math.isfinite, bounds)
+    return any(not INDEX.limits[0] <= end <= INDEX.limits[1] for end in ends)
 
 
 def _is_data(atom: Expr) -> bool:

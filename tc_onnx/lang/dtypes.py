@@ -23,7 +23,8 @@ class DType:
         if self.name == "bfloat16":
             import ml_dtypes  # which takes most of a second, in each worker process
 
-            return np.dtype(ml_dtypes.bfloat16)
+            found: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+            return found
         return np.dtype(f"{self.kind}{self.itemsize}")
 
     @property

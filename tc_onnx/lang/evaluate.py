@@ -71,7 +71,7 @@ def sizes_of(
     for dimension, extent, size in dimensions:
         if size != (expected := value_of(extent, known)):
             raise InputError(f"{dimension} is {size}, but must be {expected}")
-    for extent in dict.fromkeys(e for statement in comprehension.statements for e in statement.extents.values()):
+    for extent in comprehension.extents:
         if value_of(extent, known) < 0:
             raise InputError(f"the extent '{format_expression(extent)}' is negative at these sizes")
     return {variable.name: known[variable.name] for variable in comprehension.size_variables}

@@ -73,6 +73,18 @@ class Expr(Node):
     def dtypes(self) -> frozenset[DType]:
         return frozenset([self.dtype]).union(*(operand.dtypes for operand in self.operands))
 
+    @cached_property
+    def sort_key(self) -> tuple[Any, ...]:
+        """Orders the terms of a sum and the factors of a product, so that equal ones are spelled alike."""
+        match self:
+            case Var(name):
+                return 2, name
+            case Call(op, args) if not self.depends_on_data:
+                return 1, op, *(arg.sort_key for arg in args)
+            case Const(value):
+                return 3, value
+        return (0,)
+
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
     __mul__, __rmul__ = _operator("mul"), _operator("mul", reflected=True)
@@ -184,11 +196,16 @@ class Comprehension:
     @cached_property
     def size_variables(self) -> tuple[Var, ...]:
         """First those that are an input's whole dimension, as they appear. Then all others, by name."""
-        used = {variable for tensor in self.inputs for extent in tensor.shape for variable in extent.variables}
+        used = {variable for extent in self.extents for variable in extent.variables}
         for statement in self.statements:
             used.update(statement.value.variables.difference(statement.extents))
-            used.update(*(extent.variables for extent in statement.extents.values()))
         return (*self.bound_sizes, *sorted(used.difference(self.bound_sizes), key=lambda variable: variable.name))
+
+    @property
+    def extents(self) -> list[Expr]:
+        """The distinct ones of all inputs and statements. The caller sees to it that none is negative."""
+        shapes = [*(tensor.shape for tensor in self.inputs), *(s.extents.values() for s in self.statements)]
+        return list(dict.fromkeys(extent for shape in shapes for extent in shape))
 
     @property
     def bound_sizes(self) -> tuple[Var, ...]:
@@ -237,9 +254,13 @@ def index(value: Expr | int) -> Expr:
     return cast(value, INDEX) if isinstance(value, Expr) else Const(int(value), INDEX)
 
 
+class OpenExtent(ValueError):
+    """A number was needed, and an extent has size variables."""
+
+
 def number(extent: Expr) -> int:
     if not isinstance(extent, Const):
-        raise ValueError("this extent is not a number until its size variables are bound")
+        raise OpenExtent("this extent is not a number until its size variables are bound")
     return int(extent.value)
 
 

@@ -12,7 +12,7 @@ from tc_onnx.lang.evaluate import evaluate
 from tc_onnx.lang.ir import Tensor, select, widen
 from tc_onnx.lang.transform import map_tensors
 from tc_onnx.lang.traverse import rewrite
-from tests.support.comprehensions import random_case
+from tests.support.comprehensions import open_cases, random_case
 from tests.support.plans import CPU_APPETITE, fused, run_plan
 
 each_appetite = pytest.mark.parametrize("appetite", [CPU_APPETITE, GPU_APPETITE], ids=["cpu", "gpu"])
@@ -24,6 +24,15 @@ def test_fusion_keeps_the_meaning(seed, appetite):
     comprehension, inputs = random_case(seed, most_statements=14)
     actual = run_plan(fused(comprehension, appetite=appetite), comprehension, inputs)
     assert relative_error(actual, evaluate(comprehension, inputs)) < 1e-5
+
+
+@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:200").split(":"))))
+def test_one_plan_serves_all_sizes(seed):
+    comprehension, cases = open_cases(seed, most_statements=10)
+    points = [{variable.name: (1, 5, 300)[seed % 3] for variable in comprehension.size_variables}]
+    fusion = fused(comprehension, appetite=(CPU_APPETITE, GPU_APPETITE)[seed % 2], points=points)
+    for inputs, expected in cases:
+        assert relative_error(run_plan(fusion, comprehension, inputs), expected) < 1e-5
 
 
 def unrounded(comprehension, arrays):

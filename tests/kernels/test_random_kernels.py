@@ -12,8 +12,8 @@ from tc_onnx.kernels.cpu.space import Schedules
 from tc_onnx.kernels.cpu.target import PORTABLE
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.dtypes import BFLOAT16, FLOAT, HALF
-from tc_onnx.lang.evaluate import evaluate, sizes_of
-from tests.support.comprehensions import could_be_constants, random_case
+from tc_onnx.lang.evaluate import evaluate
+from tests.support.comprehensions import could_be_constants, open_cases, random_case
 from tests.support.plans import fused, run_plan
 
 SEEDS = range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:60").split(":")))
@@ -40,12 +40,23 @@ def test_any_statements_run_as_one_kernel(runner, seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_open_sizes_may_differ_from_the_typical_ones(runner, seed):
-    comprehension, inputs = random_case(seed, most_statements=4, open_sizes=True)
+    comprehension, cases = open_cases(seed, most_statements=4)
     chance = random.Random(seed)
-    typical = tuple(chance.choice([3, 20, 100]) for _ in sizes_of(comprehension, inputs))
+    typical = tuple(chance.choice([3, 20, 100]) for _ in comprehension.size_variables)
     workload = Workload(comprehension, could_be_constants(comprehension, seed), typical)
     kernel = random_kernel(workload, runner.toolchain.host, seed)
-    assert relative_error(runner.run(kernel, inputs), evaluate(comprehension, inputs)) < ERROR, workload.source
+    for inputs, expected in cases:
+        assert relative_error(runner.run(kernel, inputs), expected) < ERROR, workload.source
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
+def test_fused_kernels_with_open_sizes(runner, seed):
+    comprehension, cases = open_cases(20_000 + seed, most_statements=8)
+    fusion = fused(comprehension, {tensor.name for tensor in could_be_constants(comprehension, seed)})
+    kernels = {call.workload: random_kernel(call.workload, runner.toolchain.host, seed) for call in fusion.calls}
+    for inputs, expected in cases:
+        actual = run_plan(fusion, comprehension, inputs, lambda workload, *rest: runner.run(kernels[workload], *rest))
+        assert relative_error(actual, expected) < ERROR
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -4,13 +4,17 @@ import math
 import random
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import pairwise
 
 import numpy as np
 
+from tc_onnx.errors import RunError
 from tc_onnx.lang.algebra import Simplifier, product, ravel, unravel
 from tc_onnx.lang.dtypes import DOUBLE, FLOAT, INDEX, INT32, INT64
+from tc_onnx.lang.evaluate import evaluate, sizes_of
 from tc_onnx.lang.ir import Comprehension, Statement, Tensor, Var, call, cast, const, index, select, widen
-from tc_onnx.lang.transform import bind_sizes
+from tc_onnx.lang.linear import factors
+from tc_onnx.lang.transform import value_of
 from tc_onnx.lang.traverse import reads
 
 EXTENTS = (1, 2, 3, 4, 5, 7, 8, 12, 13, 16, 17, 24, 31, 32, 40, 53)
@@ -35,7 +39,7 @@ class Generator:
             current = self.input([self.extent() for _ in range(self.random.randint(1, 3))])
         steps = [self.map] * 3 + [self.product] * 4 + [self.reduce, self.normalise] * 2
         steps += [self.transpose, self.pad, self.gather, self.window, self.integers]
-        steps += [] if self.open_sizes else [self.reshape] * 3
+        steps += [self.regroup if self.open_sizes else self.reshape] * 3
         while not self.statements or (len(self.statements) < most_statements and self.random.random() < 0.85):
             current = self.random.choice(steps if current.shape else [self.map])(current)
         extra = [s.target for s in self.statements[:-1] if self.random.random() < 0.15]
@@ -47,19 +51,16 @@ class Generator:
         if self.open_sizes and self.random.random() < 0.4:
             name = f"N{len(self.sizes)}"
             self.sizes[name] = size
-            self.input([Var(name, INDEX)])  # so that the size is bound even if no read uses it
-            return Var(name, INDEX)
+            self.input([variable := Var(name, INDEX)])  # so that the size is bound even if no read uses it
+            return variable
         return index(size)
 
     def number(self, extent):
-        probe = Tensor("probe", FLOAT, (extent,))
-        return bind_sizes(Comprehension("probe", (probe,), (), ()), self.sizes).inputs[0].sizes[0]
+        return value_of(extent, self.sizes)
 
     def input(self, shape, integers=None):
-        # An input's extent is a number or a lone size variable.
-        shape = [e if isinstance(e, Var) else index(self.number(e)) for e in shape]
         sizes = [self.number(extent) for extent in shape]
-        tensor = Tensor(f"X{len(self.inputs)}", INT64 if integers else self.dtype, tuple(shape))
+        tensor = Tensor(f"X{len(self.inputs)}", INT64 if integers else self.dtype, tuple(map(Simplifier(), shape)))
         array = self.values.integers(*integers, sizes) if integers else self.values.standard_normal(sizes)
         self.inputs.append(tensor)
         self.arrays.append(np.asarray(array, tensor.dtype.numpy))
@@ -174,6 +175,21 @@ class Generator:
         shape = [*map(index, self.random.sample([*shape, remaining], len(shape) + 1))]
         return self.define(shape, lambda at: x(*unravel(ravel(at, shape), x.shape)))
 
+    def regroup(self, x):
+        """A reshape that deals the extents' factors out anew, as it must where they are open."""
+        parts = []
+        for extent in x.shape:
+            total = Simplifier().linear(extent)
+            whole = math.gcd(total.constant, *total.terms.values())
+            small = self.random.choice([n for n in range(1, 65) if whole % n == 0])
+            rest = total.split(whole)[0].expr()
+            parts += [*factors(rest), index(small), index(whole // small)]
+        if self.random.random() < 0.3:
+            self.random.shuffle(parts)
+        cuts = sorted(self.random.sample(range(1, len(parts)), self.random.randint(0, 2)))
+        shape = [product(parts[start:stop]) for start, stop in pairwise([0, *cuts, len(parts)])]
+        return self.define(shape, lambda at: x(*unravel(ravel(at, shape), x.shape)))
+
     def pad(self, x):
         axis = self.random.randrange(len(x.shape))
         before, after = self.random.choice([0, 1, 8]), self.random.choice([0, 3, 8])
@@ -286,6 +302,25 @@ def random_case(seed, *, most_statements, open_sizes=False, dtype=None, start=No
     """
     generator = Generator(seed, open_sizes, dtype)
     return generator.comprehension(most_statements, start), generator.arrays
+
+
+def _at_small_sizes(comprehension, arrays, seed):
+    """Inputs for which some size variables are 0 or 1, and the reference's outputs. None if the reference faults."""
+    chance, sizes = random.Random(seed), sizes_of(comprehension, arrays)
+    sizes = {name: min(size, chance.choice([0, 1, 1, size])) for name, size in sizes.items()}
+    shapes = ([value_of(extent, sizes) for extent in tensor.shape] for tensor in comprehension.inputs)
+    inputs = [np.resize(array, shape) for array, shape in zip(arrays, shapes, strict=True)]
+    try:
+        return inputs, evaluate(comprehension, inputs)
+    except RunError:
+        return None
+
+
+def open_cases(seed, most_statements):
+    """A comprehension with open sizes, and pairs of inputs and expected outputs."""
+    comprehension, inputs = random_case(seed, most_statements=most_statements, open_sizes=True)
+    small = filter(None, (_at_small_sizes(comprehension, inputs, 3 * seed + n) for n in range(3)))
+    return comprehension, [(inputs, evaluate(comprehension, inputs)), *small]
 
 
 def could_be_constants(comprehension, seed):
