@@ -5,7 +5,7 @@ READY := $(VENV)/.installed
 CARRIED := .gpu-packages
 GPU_CHECK_JSON ?= gpu-check.json
 
-.PHONY: demo test test-slow test-pycuda bench gpu-check gpu-packages setup
+.PHONY: demo test test-slow test-onnx operator-table test-pycuda bench gpu-check gpu-packages setup
 
 # Fetches MiniLM, optimises it for 128 tokens, and prints the speed-up.
 demo: $(READY)
@@ -21,6 +21,14 @@ test: $(READY)
 # Downloads MiniLM, and installs the package into fresh environments.
 test-slow: $(READY)
 	$(BIN)/pytest -m slow
+
+# Runs each of ONNX's own operator tests through a bundle. CASES="conv pool" keeps those with such names.
+test-onnx: $(READY)
+	$(BIN)/python -m tests.support.backend $(CASES)
+
+# Writes the table in docs/operators.md.
+operator-table: $(READY)
+	$(BIN)/python -m tests.support.operator_table
 
 # Builds PyCUDA from source, which needs a CUDA toolkit and some minutes, and runs the GPU tests through it.
 test-pycuda: $(READY)

@@ -6,13 +6,15 @@ from pathlib import Path
 from tc_onnx.lang.operators import BUILTINS
 from tc_onnx.lang.parser import parse
 from tc_onnx.patterns.translate import PATTERNS
+from tests.support.operator_table import with_current_table
 
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-def test_the_operator_table_is_complete():
-    rows = re.findall(r"^\| .+ \| (.+) \|$", (DOCS / "operators.md").read_text(), re.M)[2:]
-    assert sorted(name for row in rows for name in row.split(", ")) == sorted(PATTERNS)
+def test_the_operator_table_is_current():
+    page = (DOCS / "operators.md").read_text()
+    assert page == with_current_table(page), "run 'make operator-table'"
+    assert all(name in page for name in PATTERNS)
 
 
 def test_every_builtin_is_listed():

@@ -80,7 +80,11 @@ def _function(contents: Contents, op: CustomOp, weights: Weights, domain: str) -
     workspaces = _workspace_outputs(contents, op)
     body += [node for name in workspaces for node in weights.constant(name, np.zeros(1, np.float32))]
     inputs = [weights.initializer(operand).name if operand.packing else operand.value for operand in operands]
-    opsets = [helper.make_opsetid("", contents.graph.model.opset)]
+    model, called = contents.graph.model, {node.domain for node in body if node.domain}
+    opsets = [
+        helper.make_opsetid("", model.opset),
+        *(each for each in model.proto.opset_import if each.domain in called),
+    ]
     return helper.make_function(domain, op.name, inputs, [*op.region.outputs, *workspaces], body, opsets)
 
 

@@ -10,6 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tc_onnx.errors import RunError
+from tc_onnx.graph.functions import body_of
 from tc_onnx.graph.model import Array, Model, Node, has_raw_data, subgraphs
 from tc_onnx.graph.open_node import OpenNode, Unknown
 from tc_onnx.graph.pinning import shape_of
@@ -41,6 +42,7 @@ class Graph:
     shapes: dict[str, Extents] = field(default_factory=dict)  # where the rank is known
     arithmetic: dict[str, Array] = field(default_factory=dict)  # the tensors that are functions of open sizes
     opaque: set[Node] = field(default_factory=set)  # the nodes whose inputs' shapes do not settle what they do
+    bodies: dict[Node, list[Node]] = field(default_factory=dict)  # the nodes that each call of a function stands for
 
     def shape(self, name: str) -> Extents | None:
         return self.shapes.get(name)
@@ -79,6 +81,10 @@ class Graph:
         dtypes = {FLOAT, *(DTYPES.get(each.tensor_type.elem_type, FLOAT) for each in known)}
         return min(dtype.significant_bits for dtype in dtypes if dtype.is_float)
 
+    def is_inner(self, name: str) -> bool:
+        """Whether a value is in the body of a function, so that the model does not have it."""
+        return name[: len(self.model.unused_prefix)] == self.model.unused_prefix
+
     def array(self, name: str) -> Array:
         return self.model.array(self.constants[name])
 
@@ -104,6 +110,7 @@ def analyse(model: Model, given_types: Mapping[str, onnx.TypeProto], distrusted:
             needed.update(node.inputs, graph.origins_of(node))
             graph.nodes.append(node)
     graph.nodes.reverse()
+    needed.update(name for node in graph.nodes for inner in graph.bodies.get(node, ()) for name in inner.inputs)
     for name in graph.constants.keys() - needed:
         del graph.constants[name]
     return graph
@@ -112,7 +119,6 @@ def analyse(model: Model, given_types: Mapping[str, onnx.TypeProto], distrusted:
 class _Folder:
     def __init__(self, graph: Graph, distrusted: Collection[Origin]) -> None:
         self.graph, self.model, self.distrusted = graph, graph.model, distrusted
-        self.opsets = [helper.make_opsetid("", self.model.opset)]
         self._small_results: dict[bytes, list[Array]] = {}
         named: dict[str, Expr] = {}
         for name, value_type in graph.types.items():
@@ -126,6 +132,7 @@ class _Folder:
 
     def fold(self, node: Node) -> bool:
         """Infers the node's types, and turns its outputs into constants if they are known by now."""
+        self._expand(node)
         if not node.is_standard or any(subgraphs(node.proto)):
             return False
         if node.proto.op_type == "Constant" and node.proto.attribute[0].name == "value":
@@ -138,6 +145,25 @@ class _Folder:
                     self.define(name, numpy_helper.from_array(array))
                 return True
         return False
+
+    def _expand(self, call: Node) -> None:
+        """Folds the body of a function. It stands for the call only if all its shapes follow from the inputs'."""
+        graph = self.graph
+        inner = next(filter(graph.is_inner, call.outputs), None)  # a call within a call has no number of its own
+        scope = f"{inner}/" if inner else f"{self.model.unused_prefix}{call.number}/"
+        if (body := body_of(call, self.model, graph.types, scope)) is None:
+            return
+        remaining = [node for node in body.nodes if not self.fold(node)]
+        needed, nodes = set(call.outputs), []
+        for node in reversed(remaining + body.results):
+            if needed.intersection(node.outputs):
+                needed.update(node.inputs)
+                nodes += reversed(graph.bodies.get(node, [node]))
+        if graph.opaque.isdisjoint(remaining) and needed - set(call.outputs) <= graph.shapes.keys():
+            for result in body.results:
+                self._infer(result)
+            if all(graph.shape(result.inputs[0]) == graph.shape(result.outputs[0]) for result in body.results):
+                graph.bodies[call] = nodes[::-1]
 
     def _given(self, origin: Origin, dimension: int | str, named: dict[str, Expr]) -> Expr:
         """Dimensions with one name are one size."""
@@ -193,11 +219,8 @@ class _Folder:
         data = {name: self._inlined(name) for name in small}
         # A node that ONNX cannot infer has outputs of unknown type, and so stays with ONNX Runtime.
         with suppress(onnx.defs.SchemaError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
-            schema, types = (
-                onnx.defs.get_schema(node.proto.op_type, self.model.opset),
-                {n: typed(n) for n in node.inputs},
-            )
-            return onnx.shape_inference.infer_node_outputs(schema, node.proto, types, data, None, self.opsets)
+            schema, types = onnx.defs.get_schema(node.proto.op_type, node.opset), {n: typed(n) for n in node.inputs}
+            return onnx.shape_inference.infer_node_outputs(schema, node.proto, types, data, None, _opsets(node))
         return {}
 
     def _extent(self, node: Node, origin: Origin, inferred: Expr | None) -> Expr:
@@ -256,6 +279,8 @@ class _Folder:
         is_tensor = all(name in graph.types and graph.types[name].HasField("tensor_type") for name in node.outputs)
         if not is_tensor or written > read + _MOST_GROWTH or max(read, written) > _MOST_FOLDED:
             return None
+        if read + written > _SMALL and any(map(graph.is_inner, node.outputs)):
+            return None  # the call keeps its weights, which would then be stored twice
         alone = self._alone(node, {})
         results = self._small_results.get(alone) or self._run(alone)
         if read + written <= _SMALL:
@@ -276,7 +301,7 @@ class _Folder:
         for tensor, name in zip(graph.initializer, node.inputs, strict=True):
             tensor.name = names[name]
         ir_version = max(self.model.proto.ir_version, 4)
-        return bytes(helper.make_model(graph, opset_imports=self.opsets, ir_version=ir_version).SerializeToString())
+        return bytes(helper.make_model(graph, opset_imports=_opsets(node), ir_version=ir_version).SerializeToString())
 
     def _inlined(self, name: str) -> onnx.TensorProto:
         tensor = self.graph.constants[name]
@@ -291,3 +316,7 @@ class _Folder:
         """ONNX Runtime itself computes constants, so that they are what the original model would have seen."""
         with explained(RunError, "cannot fold a node"):
             return list(open_session(model, session_options(threads=1, optimised=False)).run(None, {}))
+
+
+def _opsets(node: Node) -> list[onnx.OperatorSetIdProto]:
+    return [helper.make_opsetid("", node.opset)]

@@ -25,6 +25,7 @@ _FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS = 4
 class Node:
     number: int  # its position in the file
     proto: onnx.NodeProto
+    opset: int  # of the standard operators; a function's may differ from the model's
 
     @property
     def label(self) -> str:
@@ -63,10 +64,11 @@ class Model:
         for node in graph.node:
             if node.domain == "ai.onnx":
                 node.ClearField("domain")  # its usual spelling, and the only one that works in a function
-        self.nodes = _in_running_order([Node(number, node) for number, node in enumerate(graph.node)])
         self.opset = max(
             (each.version for each in self.proto.opset_import if each.domain in ("", "ai.onnx")), default=0
         )
+        self.nodes = _in_running_order([Node(number, node, self.opset) for number, node in enumerate(graph.node)])
+        self.functions = {(each.domain, each.name, each.overload): each for each in self.proto.functions}
         self.outputs = [value.name for value in graph.output]
         self.required_inputs = [value for value in graph.input if value.name not in self.initializers]
         is_modern = self.proto.ir_version >= _FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS

@@ -22,7 +22,7 @@ class Unknown(Exception):
 class OpenNode:
     def __init__(self, node: Node, graph: Graph) -> None:
         self.proto, self.graph, self.sizes = node.proto, graph, graph.variables
-        self.schema = onnx.defs.get_schema(node.proto.op_type, graph.model.opset)
+        self.schema = onnx.defs.get_schema(node.proto.op_type, node.opset)
         self.is_opaque = False  # whether the shapes alone fail to show that it runs, and how
 
     def shape(self, position: int = 0) -> Extents:

@@ -7,7 +7,7 @@ from onnx.defs import OpSchema
 from tc_onnx.lang.dtypes import DOUBLE
 from tc_onnx.lang.expressions import formula
 from tc_onnx.lang.ir import Expr, Tensor, call, cast, const
-from tc_onnx.patterns.operator import Operator, Pattern, Point, Refused, broadcast, scalar
+from tc_onnx.patterns.operator import Operator, Pattern, Point, broadcast, scalar
 
 # Inputs are x, y and z. Float attributes go by their own names, and `zero` and `one` have x's type.
 _FORMULAS = {
@@ -53,6 +53,10 @@ _GELU = {
     "tanh": "0.5 * x * (one + tanh(0.7978845608028654 * (x + 0.044715 * x * x * x)))",
 }
 _POWERS = {1: "x", 2: "x * x", 3: "x * x * x", -1: "one / x"}
+# Through double, as in ONNX Runtime. A whole power is rounded, because not every `pow` is exact.
+_INTEGER_POWER = "y >= 0 && y == floor(y) ? rint(pow(double(x), y)) : pow(double(x), y)"
+_FLOORED_MOD = "fmod(x, y) == zero ? copysign(zero, y) : (x < zero) == (y < zero) ? fmod(x, y) : fmod(x, y) + y"
+_INFINITIES = {"inf": "detect_positive", "-inf": "detect_negative"}
 
 
 def _apply(source: str, op: Operator, arity: int = 3) -> None:
@@ -99,20 +103,26 @@ def _div(op: Operator) -> None:
 
 
 def _mod(op: Operator) -> None:
-    truncates, is_float = op.attribute("fmod"), op.input().dtype.is_float
-    if is_float and not truncates:
-        raise Refused("a float Mod needs fmod=1")
-    _apply("fmod(x, y)" if is_float else "trunc_mod(x, y)" if truncates else "x % y", op)
+    on_floats, on_integers = ("fmod(x, y)", "trunc_mod(x, y)") if op.attribute("fmod") else (_FLOORED_MOD, "x % y")
+    _apply(on_floats if op.input().dtype.is_float else on_integers, op)
+
+
+def _bit_shift(op: Operator) -> None:
+    _apply("shift_left(x, y)" if op.attribute("direction") == "LEFT" else "shift_right(x, y)", op)
+
+
+def _is_inf(op: Operator) -> None:
+    signs = [f"x == {limit}" for limit, name in _INFINITIES.items() if op.attribute(name)]
+    _apply(" || ".join(signs) or "zero != zero", op)
 
 
 def _pow(op: Operator) -> None:
-    if not op.input().dtype.is_float:
-        raise Refused("powers of integers are not supported")
-    is_known = op.node.proto.input[1] in op.graph.constants and op.constant(1).size == 1
-    if is_known and op.constant(1).item() in _POWERS:
-        _apply(_POWERS[op.constant(1).item()], op, arity=1)
+    exponent = op.constant(1).item() if op.is_constant(1) and op.constant(1).size == 1 else None
+    is_float = op.input().dtype.is_float
+    if exponent in _POWERS and (is_float or exponent > 0):
+        _apply(_POWERS[exponent], op, arity=1)
     else:
-        _apply("pow(x, y)", op)
+        _apply("pow(x, y)" if is_float else _INTEGER_POWER, op)
 
 
 def _variadic(name: str, op: Operator, *, averages: bool = False) -> None:
@@ -124,11 +134,13 @@ def _variadic(name: str, op: Operator, *, averages: bool = False) -> None:
 
 
 PATTERNS: dict[str, Pattern] = {name: partial(_apply, source) for name, source in _FORMULAS.items()} | {
+    "BitShift": _bit_shift,
     "Cast": _cast,
     "CastLike": _cast,
     "Clip": _clip,
     "Div": _div,
     "Gelu": lambda op: _apply(_GELU[op.attribute("approximate")], op),
+    "IsInf": _is_inf,
     "Max": partial(_variadic, "max"),
     "Mean": partial(_variadic, "add", averages=True),
     "Min": partial(_variadic, "min"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import onnx
@@ -10,8 +11,8 @@ from tc_onnx.graph.analysis import DTYPES, Graph
 from tc_onnx.graph.model import Array, Node
 from tc_onnx.graph.pinning import shape_of
 from tc_onnx.lang.algebra import Simplifier
-from tc_onnx.lang.dtypes import INDEX
-from tc_onnx.lang.ir import Expr, Reduction, Statement, Tensor, Var, cast, index, widen
+from tc_onnx.lang.dtypes import INDEX, DType
+from tc_onnx.lang.ir import Expr, Reduction, Statement, Tensor, Var, cast, index, select, widen
 
 Point = Sequence[Expr]  # a subscript for each dimension
 
@@ -27,12 +28,17 @@ class Tensors:
         self.graph = graph
         self.values: dict[str, str] = {}  # by tensor name
         self._tensors: dict[str, Tensor] = {}
+        self._serials = count()
 
     def __getitem__(self, value: str) -> Tensor:
         if value not in self._tensors:
             self._tensors[value] = self._describe(value, f"V{len(self._tensors)}")
-            self.values[self._tensors[value].name] = value
+            if value in self.graph.constants or not self.graph.is_inner(value):
+                self.values[self._tensors[value].name] = value
         return self._tensors[value]
+
+    def temporary(self, dtype: DType, shape: Sequence[Expr]) -> Tensor:
+        return Tensor(f"T{next(self._serials)}", dtype, tuple(shape))
 
     def require(self, value: str) -> None:
         """Refuses unless the value can be a tensor."""
@@ -51,15 +57,13 @@ class Tensors:
             )
         if (element := value_type.tensor_type.elem_type) not in DTYPES:
             raise Refused(f"the type {onnx.TensorProto.DataType.Name(element).lower()} is not supported")
-        if 0 in sizes:
-            raise Refused("one of its tensors is empty")
         return Tensor(name, DTYPES[element], tuple(map(index, sizes)))
 
 
 class Operator:
     def __init__(self, node: Node, tensors: Tensors) -> None:
         self.node, self.tensors, self.graph = node, tensors, tensors.graph
-        self.opset = self.graph.model.opset
+        self.opset = node.opset
         self.statements: list[Statement] = []
         self.schema = onnx.defs.get_schema(node.proto.op_type, self.opset)
         self.unread_attributes = {attribute.name for attribute in node.proto.attribute}
@@ -77,10 +81,16 @@ class Operator:
     def output(self, position: int = 0) -> Tensor:
         return self.tensors[self.node.proto.output[position]]
 
+    def has_output(self, position: int) -> bool:
+        return position < len(self.node.proto.output) and bool(self.node.proto.output[position])
+
+    def is_constant(self, position: int) -> bool:
+        return self.node.proto.input[position] in self.graph.constants
+
     def constant(self, position: int) -> Array:
-        if (name := self.node.proto.input[position]) not in self.graph.constants:
+        if not self.is_constant(position):
             raise Refused(f"its input '{self.schema.inputs[position].name}' is not a constant")
-        return self.graph.array(name)
+        return self.graph.array(self.node.proto.input[position])
 
     def attribute(self, name: str, default: Any = None) -> Any:
         """The attribute's value, or else its default at this opset, or else `default`."""
@@ -95,13 +105,30 @@ class Operator:
         """Passes over attributes whose whole effect shows in the outputs' types and shapes."""
         self.unread_attributes.difference_update(attributes)
 
-    def integers(self, name: str) -> list[int] | None:
-        """A list that older opsets have as an attribute and newer ones as an input."""
-        for position, parameter in enumerate(self.schema.inputs):
-            if parameter.name == name:
-                return list(map(int, self.constant(position).flat)) if self.has_input(position) else None
-        values: list[int] | None = self.attribute(name)
-        return values
+    def ignore(self, *attributes: str) -> None:
+        """Passes over attributes that have no effect on what the pattern accepts."""
+        self.unread_attributes.difference_update(attributes)
+
+    def numbers(self, name: str) -> list[Any]:
+        """A list that older opsets have as an attribute and newer ones as an input. It is empty if left out."""
+        if (position := self._position(name)) is None:
+            return list(self.attribute(name, ()))
+        return list(self.constant(position).ravel().tolist())
+
+    def expressions(self, name: str) -> list[Expr]:
+        """Such a list of integers, which may depend on open sizes."""
+        position = self._position(name)
+        values = None if position is None else self.graph.expressions(self.node.proto.input[position])
+        return list(map(index, self.numbers(name) if values is None else values.flat))
+
+    def _position(self, name: str) -> int | None:
+        names = [parameter.name for parameter in self.schema.inputs]
+        return names.index(name) if name in names and self.has_input(names.index(name)) else None
+
+    def require_equal(self, extents: Sequence[Expr], others: Sequence[Expr]) -> None:
+        """Where ONNX Runtime would raise an error, a kernel must not read a part of a tensor instead."""
+        if list(map(Simplifier(), extents)) != list(map(Simplifier(), others)):
+            raise Refused("the shapes of its inputs may disagree")
 
     def axis(self, rank: int) -> int:
         return int(self.attribute("axis")) % rank
@@ -135,7 +162,7 @@ class Operator:
         """Defines a temporary, each element of which folds `value` over a box with the extents `over`."""
         indices, reduced = _indices("i", len(shape)), _indices("r", len(over))
         term = widen(value(indices, reduced))
-        target = Tensor(f"N{self.node.number}_{len(self.statements)}", term.dtype, tuple(shape))
+        target = self.tensors.temporary(term.dtype, shape)
         self._add(Statement(target, indices, term, reduction if over else None, tuple(zip(reduced, over, strict=True))))
         return target
 
@@ -159,6 +186,11 @@ def broadcast(tensor: Tensor, at: Point) -> Expr:
 def scalar(tensor: Tensor) -> Expr:
     """The only element."""
     return tensor(*[0] * len(tensor.shape))
+
+
+def from_the_end(position: Expr, extent: Expr | int) -> Expr:
+    """A negative position counts from the end."""
+    return select(position < 0, position + extent, position)
 
 
 def replaced(at: Point, axes: Sequence[int], subscripts: Point) -> list[Expr]:

@@ -6,11 +6,21 @@ from tc_onnx.graph.regions import Region
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Comprehension, Statement, Var, const
 from tc_onnx.lang.traverse import reads
-from tc_onnx.patterns import elementwise, norms, products, reductions, views, windows
+from tc_onnx.patterns import elementwise, gathers, generators, norms, products, reductions, resampling, views, windows
 from tc_onnx.patterns.operator import Operator, Pattern, Refused, Tensors
 
-_FAMILIES = (elementwise, views, reductions, norms, products, windows)
-PATTERNS: dict[str, Pattern] = {name: pattern for family in _FAMILIES for name, pattern in family.PATTERNS.items()}
+FAMILIES = {
+    "Elementwise": elementwise.PATTERNS,
+    "Views": views.PATTERNS,
+    "Gathers": gathers.PATTERNS,
+    "Generators": generators.PATTERNS,
+    "Reductions": reductions.PATTERNS,
+    "Norms": norms.PATTERNS,
+    "Products": products.PATTERNS,
+    "Windows": windows.PATTERNS,
+    "Resampling": resampling.PATTERNS,
+}
+PATTERNS: dict[str, Pattern] = {name: pattern for family in FAMILIES.values() for name, pattern in family.items()}
 
 _OLDEST_OPSET = 7  # earlier ones broadcast by other rules
 
@@ -42,10 +52,25 @@ class Translation:
         outputs = tuple(self.tensors[value] for value in region.outputs)
         return Comprehension("region", tuple(inputs), outputs, (*literals, *statements))
 
+    def _expand(self, call: Node) -> list[Statement]:
+        """All of a function's body is translated, or else the call stays whole."""
+        for name in call.inputs:
+            if name not in self.graph.constants:
+                self.tensors.require(name)
+        statements = []
+        for node in self.graph.bodies[call]:
+            try:
+                statements += self._translate(node)
+            except Refused as refusal:
+                raise Refused(f"its function has a {node.proto.op_type}, and {refusal}") from None
+        return statements
+
     def _translate(self, node: Node) -> list[Statement]:
+        if node in self.graph.bodies:
+            return self._expand(node)
         if not node.is_standard or node.proto.op_type not in PATTERNS:
             raise Refused("this operator has no translation")
-        if self.graph.model.opset < _OLDEST_OPSET:
+        if node.opset < _OLDEST_OPSET:
             raise Refused(f"opsets before {_OLDEST_OPSET} are not supported")
         for name in node.inputs:
             if name not in self.graph.constants:

@@ -5,20 +5,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
-from tc_onnx.lang.ir import Expr, Tensor, call, cast, const, identity, index, select
+from tc_onnx.lang.algebra import Simplifier, product, ravel, unravel
+from tc_onnx.lang.ir import Expr, Tensor, call, cast, const, identity, index, number, select
 from tc_onnx.patterns.operator import Operator, Pattern, Point, Refused
+from tc_onnx.patterns.reductions import power, root
+
+_FIRST_OPSET_WITH_TRANSPOSED_PADDING_AS_IN_CONV = 11
 
 
 @dataclass(frozen=True)
 class _Slide:
     """How a window moves along one dimension."""
 
-    size: int  # of the input
+    size: Expr  # of the input
     taps: int
     stride: int
     dilation: int
-    before: int  # padding
-    after: int
+    before: Expr  # padding
+    after: Expr
 
     @property
     def reach(self) -> int:
@@ -26,39 +30,74 @@ class _Slide:
 
     def centred(self, *, pads_more_before: bool) -> "_Slide":
         """With just enough padding for a window at every stride of the input."""
-        missing = (self.size - 1) // self.stride * self.stride + self.reach - self.size
-        if self.reach > self.taps or missing < -1:  # here ONNX Runtime places the windows otherwise than ONNX
+        missing = Simplifier()(self.reach - 1 - (self.size - 1) % self.stride)
+        # Here ONNX Runtime places the windows otherwise than ONNX.
+        if self.reach > self.taps or Simplifier().bounds(missing)[0] < -1:
             raise Refused("it pads automatically, with a dilation or with a stride much longer than its window")
-        less, more = max(missing, 0) // 2, (missing + 1) // 2
+        return self.padded(missing, pads_more_before=pads_more_before)
+
+    def padded(self, total: Expr, *, pads_more_before: bool) -> "_Slide":
+        less, more = map(Simplifier(), (call("max", total, 0) // 2, (total + 1) // 2))
         return replace(self, before=more, after=less) if pads_more_before else replace(self, before=less, after=more)
 
     def position(self, place: Expr, tap: Expr | int) -> Expr:
         return place * self.stride + index(tap) * self.dilation - self.before
 
+    def source(self, position: Expr, turn: Expr) -> tuple[Expr, Expr, Expr]:
+        """For a transposed convolution: a place and a tap that may write to `position`, and whether they do."""
+        shifted = position + self.before
+        if self.dilation == 1:
+            place, tap = shifted // self.stride - turn, shifted % self.stride + turn * self.stride
+            lands = tap < self.taps
+        else:
+            place, tap = (shifted - turn * self.dilation) // self.stride, turn
+            lands = call("eq", (shifted - turn * self.dilation) % self.stride, 0)
+        return place, tap, _all([lands, place >= 0, place < self.size])
+
+    @property
+    def turns(self) -> Expr:
+        """How many sources a position may have. Without a dilation, only one tap in each stride can land on it."""
+        return index(-(-self.taps // self.stride) if self.dilation == 1 else self.taps)
+
     def count(self, place: Expr, *, with_padding: bool) -> Expr:
         """The taps that fall on the input. With `ceil_mode`, some may even lie beyond the padding."""
-        start, stop = (-self.before, self.size + self.after) if with_padding else (0, self.size)
+        start, stop = (0 - self.before, self.size + self.after) if with_padding else (index(0), self.size)
         first, end = ((edge - self.position(place, 0) + (self.dilation - 1)) // self.dilation for edge in (start, stop))
         return call("min", end, self.taps) - call("max", first, 0)
+
+
+def _slides(op: Operator, taps: Sequence[int]) -> list[_Slide]:
+    """With the padding that the node spells out."""
+    rank, pads = len(taps), op.expressions("pads")
+    strides, dilations = (op.attribute(name) or [1] * rank for name in ("strides", "dilations"))
+    pads = pads if op.attribute("auto_pad") == "NOTSET" and pads else [index(0)] * (2 * rank)
+    return list(map(_Slide, op.input().shape[2:], taps, strides, dilations, pads[:rank], pads[rank:]))
+
+
+def _all(conditions: Sequence[Expr]) -> Expr:
+    return reduce(partial(call, "and"), conditions)
 
 
 class _Window:
     def __init__(self, op: Operator, taps: Sequence[int]) -> None:
         op.settled_by_output("ceil_mode")
-        rank, mode = len(taps), op.attribute("auto_pad")
-        strides, dilations = (op.attribute(name) or [1] * rank for name in ("strides", "dilations"))
-        pads = op.attribute("pads")
-        pads = pads if pads and mode == "NOTSET" else [0] * (2 * rank)
-        self.shape = list(map(index, taps))
-        self.slides = list(map(_Slide, op.input().sizes[2:], taps, strides, dilations, pads[:rank], pads[rank:]))
-        if mode.startswith("SAME"):
+        self.shape, self.slides = list(map(index, taps)), _slides(op, taps)
+        if (mode := op.attribute("auto_pad")).startswith("SAME"):
             self.slides = [slide.centred(pads_more_before=mode == "SAME_LOWER") for slide in self.slides]
+
+    def positions(self, place: Point, tap: Point) -> list[Expr]:
+        return [slide.position(*at) for slide, *at in zip(self.slides, place, tap, strict=True)]
+
+    def covers(self, positions: Point) -> Expr:
+        """Whether there is data at a point, and not padding."""
+        return _all(
+            [holds for p, slide in zip(positions, self.slides, strict=True) for holds in (p >= 0, p < slide.size)]
+        )
 
     def read(self, x: Tensor, plane: Point, place: Point, tap: Point, filler: Expr) -> Expr:
         """One tap of the window at `place`, in the plane of one batch and channel."""
-        positions = [slide.position(*at) for slide, *at in zip(self.slides, place, tap, strict=True)]
-        bounds = [bound for p, size in zip(positions, x.shape[2:], strict=True) for bound in (p >= 0, p < size)]
-        return select(reduce(partial(call, "and"), bounds), x(*plane, *positions), filler)
+        positions = self.positions(place, tap)
+        return select(self.covers(positions), x(*plane, *positions), filler)
 
 
 def _conv(op: Operator) -> None:
@@ -66,6 +105,7 @@ def _conv(op: Operator) -> None:
     x, weights, groups = op.input(0), op.input(1), op.attribute("group")
     op.settled_by_output("kernel_shape")
     window, (filters, depth, *_) = _Window(op, weights.sizes[2:]), weights.sizes
+    op.require_equal([x.shape[1]], [index(groups * depth)])
     batch_size, _, *places = op.output().shape
     width = filters // groups
 
@@ -74,11 +114,55 @@ def _conv(op: Operator) -> None:
         element = window.read(x, [batch, group * depth + channel], place, tap, const(0, x.dtype))
         return element * weights(group * width + column, *along)
 
-    product = op.fold("add", [batch_size, index(groups), index(width), *places], weights.shape[1:], term)
+    _finish_conv(op, op.fold("add", [batch_size, index(groups), index(width), *places], weights.shape[1:], term))
+
+
+def _conv_transpose(op: Operator) -> None:
+    """A product gives what each tap of each place contributes, and then each result collects its share."""
+    x, weights, groups = op.input(0), op.input(1), op.attribute("group")
+    op.settled_by_output("kernel_shape")
+    op.require_equal([x.shape[1]], [weights.shape[0]])
+    slides, depth = _transposed_slides(op, weights.sizes[2:]), weights.sizes[0] // groups
+    planes = [x.shape[0], index(groups), weights.shape[1]]
+
+    def term(at: Point, along: Point) -> Expr:
+        batch, group, column, *rest = at
+        channel, tap, place = group * depth + along[0], rest[: len(slides)], rest[len(slides) :]
+        return x(batch, channel, *place) * weights(channel, column, *tap)
+
+    parts = op.fold("add", [*planes, *weights.shape[2:], *x.shape[2:]], [index(depth)], term)
+
+    def share(at: Point, turns: Point) -> Expr:
+        place, tap, lands = zip(*map(_Slide.source, slides, at[3:], turns), strict=True)
+        return select(_all(lands), parts(*at[:3], *tap, *place), const(0, parts.dtype))
+
+    _finish_conv(op, op.fold("add", [*planes, *op.output().shape[2:]], [slide.turns for slide in slides], share))
+
+
+def _transposed_slides(op: Operator, taps: Sequence[int]) -> list[_Slide]:
+    """Where the node asks for a size of output, the padding is what must be cut off to reach it."""
+    slides, mode = _slides(op, taps), op.attribute("auto_pad")
+    extras = op.attribute("output_padding") or [0] * len(taps)
+    if not op.attribute("output_shape") and not mode.startswith("SAME"):
+        return slides
+
+    def cut(slide: _Slide, extra: int, wanted: Expr) -> _Slide:
+        excess = Simplifier()((slide.size - 1) * slide.stride + slide.reach + extra - wanted)
+        is_disputed = number(excess) % 2 and op.opset < _FIRST_OPSET_WITH_TRANSPOSED_PADDING_AS_IN_CONV
+        if is_disputed or number(excess) < (-1 if mode == "NOTSET" else 0):
+            raise Refused("ONNX Runtime and ONNX disagree on its automatic padding")
+        return slide.padded(excess, pads_more_before=mode != "SAME_UPPER")
+
+    return list(map(cut, slides, extras, op.output().shape[2:]))
+
+
+def _finish_conv(op: Operator, grouped: Tensor) -> None:
+    """Merges the groups, and adds the bias."""
+    width = grouped.shape[2]
 
     def value(at: Point) -> Expr:
         batch, channel, *place = at
-        total = product(batch, channel // width, channel % width, *place)
+        total = grouped(batch, channel // width, channel % width, *place)
         return total + op.input(2)(channel) if op.has_input(2) else total
 
     op.result(value)
@@ -86,21 +170,45 @@ def _conv(op: Operator) -> None:
 
 def _pool_window(op: Operator) -> _Window:
     """Refuses a window that may hold no data, or overhangs its padding at once. ONNX gives those no meaning."""
-    window = _Window(op, op.attribute("kernel_shape"))
+    window, bounds = _Window(op, op.attribute("kernel_shape")), Simplifier().bounds
     for slide in window.slides:
-        if slide.reach > slide.before + slide.size + slide.after or (slide.taps > 1 and slide.dilation > slide.size):
+        may_step_over = slide.taps > 1 and slide.dilation > max(bounds(slide.size)[0], 1)
+        if may_step_over or slide.reach > bounds(slide.before + slide.size + slide.after)[1]:
             raise Refused("its window is too large for its input")
     return window
 
 
 def _max_pool(op: Operator) -> None:
-    x, window = op.input(), _pool_window(op)
-    op.attribute("storage_order")  # matters only to the optional output
-    lowest = identity("max", x.dtype)
-    largest = op.fold(
-        "max", op.output().shape, window.shape, lambda at, tap: window.read(x, at[:2], at[2:], tap, lowest)
-    )
+    x, window, shape = op.input(), _pool_window(op), op.output().shape
+    lowest, order = identity("max", x.dtype), -1 if op.attribute("storage_order") else 1
+    largest = op.fold("max", shape, window.shape, lambda at, tap: window.read(x, at[:2], at[2:], tap, lowest))
+    if not op.has_output(1):
+        op.result(lambda at: largest(*at))
+        return
+
+    def candidate(at: Point, tap: Point) -> Expr:
+        positions, loser = window.positions(at[2:], tap), product(x.shape[2:])
+        element = x(*at[:2], *positions)
+        wins = call("or", call("eq", element, largest(*at)), call("ne", element, element))
+        return select(window.covers(positions), select(wins, ravel(positions, x.shape[2:]), loser), loser)
+
+    def address(at: Point) -> Expr:
+        place = unravel(first(*at), x.shape[2:])
+        return ravel([*at[:2], *place[::order]], [*x.shape[:2], *x.shape[2:][::order]])
+
+    first = op.fold("min", shape, window.shape, candidate)
     op.result(lambda at: largest(*at))
+    op.result(address, 1)
+
+
+def _lp_pool(op: Operator) -> None:
+    x, window, order = op.input(), _pool_window(op), op.attribute("p")
+
+    def term(at: Point, tap: Point) -> Expr:
+        return power(window.read(x, at[:2], at[2:], tap, const(0, x.dtype)), order)
+
+    total = op.fold("add", op.output().shape, window.shape, term)
+    op.result(lambda at: root(total(*at), order))
 
 
 def _average_pool(op: Operator) -> None:
@@ -115,4 +223,10 @@ def _average_pool(op: Operator) -> None:
     op.result(value)
 
 
-PATTERNS: dict[str, Pattern] = {"AveragePool": _average_pool, "Conv": _conv, "MaxPool": _max_pool}
+PATTERNS: dict[str, Pattern] = {
+    "AveragePool": _average_pool,
+    "Conv": _conv,
+    "ConvTranspose": _conv_transpose,
+    "LpPool": _lp_pool,
+    "MaxPool": _max_pool,
+}
