@@ -12,6 +12,7 @@ import onnx
 from tc_onnx.bundle.destination import publish, require_replaceable, staging
 from tc_onnx.bundle.loading import open_bundle, provider_of, why_not_its_kernels
 from tc_onnx.bundle.manifest import MODEL, Manifest
+from tc_onnx.bundle.scratch import scratch_folder
 from tc_onnx.compilation import Compiler
 from tc_onnx.deployment import find_deployment
 from tc_onnx.errors import InputError, RunError
@@ -39,7 +40,7 @@ def optimize(options: Options, progress: Progress) -> tuple[Manifest, Race | Non
     model = Model(options.model)
     input_types = pin(model, options.input_shapes, options.dims)
     with ExitStack() as cleanup:
-        scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tc-onnx-")))
+        scratch = cleanup.enter_context(scratch_folder(Path(tempfile.gettempdir())))
         deployment = find_deployment(options, scratch)
         workers = cleanup.enter_context(closing(Workers(deployment.backend, min(available_cores(), _MOST_WORKERS))))
 

@@ -1,5 +1,6 @@
 """Keeps only the kernels that pay. Profiles name suspects; timing whole models decides."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -15,7 +16,7 @@ from tc_onnx.compilation import Compiler
 from tc_onnx.errors import RunError
 from tc_onnx.graph.model import Node
 from tc_onnx.graph.profile import Cost, costs
-from tc_onnx.graph.sessions import CPU, Provider, explained, open_session, session_options
+from tc_onnx.graph.sessions import CPU, Provider, Session, explained, open_session, session_options
 from tc_onnx.graph.timing import Race, Spread, race
 from tc_onnx.libraries import left_to_libraries
 from tc_onnx.verification.verdict import Verdict, Verifier
@@ -53,14 +54,24 @@ class Selection:
                 and race(best.draft.open(provider), rival.draft.open(provider), feed).speedup.median > 1
             ):
                 best = rival
-        with explained(RunError, "the original model cannot be timed with ONNX Runtime's optimisations on"):
-            original = open_session(contents.graph.model.path, session_options(threads=self.backend.threads), provider)
-            result = race(original, best.draft.open(provider), self.reference.feeds[0])
+        with explained(RunError, "the bundle cannot be timed against the original"):
+            result = race(self._original(provider), best.draft.open(provider), self.reference.feeds[0])
         if keep_all or result.is_faster:
             return replace(best, race=result)
         reason = f"the model is not surely faster with kernels ({result.speedup.median:.2f}x)"
         original_only = self._candidate({node: reason for op in contents.ops for node in op.region.nodes})
         return replace(original_only, race=replace(result, after=result.before, speedup=Spread(1.0, 1.0, 1.0)))
+
+    def _original(self, provider: Provider) -> Session:
+        path, threads = self.reference.model.path, self.backend.threads
+        try:
+            with explained(RunError, "ONNX Runtime's optimisations break the original, so it is timed without them"):
+                session = open_session(path, session_options(threads=threads), provider)
+                session.run(None, self.reference.feeds[0])
+                return session
+        except RunError as error:
+            warnings.warn(str(error), stacklevel=1)
+            return open_session(path, session_options(threads=threads, optimised=False), provider)
 
     def _candidate(self, refusals: Mapping[Node, str]) -> Candidate:
         draft = Draft.write(self.compiler.compile(refusals), self.backend, next(self._folders))

@@ -1,13 +1,17 @@
+import os
 import re
+import resource
 import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 
 import numpy as np
 import pytest
 
 from tc_onnx import cli
+from tc_onnx.bundle.destination import staging
 from tests.support.bundles import manifest, optimised, snapshot
 from tests.support.models import model_from_text, normal, saved
 
@@ -94,6 +98,9 @@ def test_optimize_then_bench(folder):
         (["model.onnx", "--dim", "batch=1:4"], "write NAME=N"),
         (["model.onnx", "--dim", "batch=99999999999"], "whole numbers from 0 to"),
         (["model.onnx", "--budget", "-1"], "0 or more seconds"),
+        (["model.onnx", "--atol", "-1"], "atol must be 0 or more"),
+        (["model.onnx", "--rtol", "nan"], "rtol must be 0 or more"),
+        (["model.onnx", "--seed", "-1"], "seed must be a whole number"),
         (["model.onnx", "--threads", "0"], "threads must be from 1"),
         (["model.onnx", "--target", "tpu"], "'tpu' is not available"),
         (["model.onnx", *PINS, "--load-inputs", "partial.npz"], "lacks the input 'x:0'"),
@@ -140,6 +147,49 @@ def test_an_interrupted_search_changes_nothing(folder, ending):
         process.send_signal(ending)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == 128 + ending
+    assert snapshot(folder) == before
+
+
+def test_what_a_kill_leaves_is_cleared_by_the_next_run_and_not_before(folder, tmp_path_factory, monkeypatch):
+    def drafts():
+        return [*folder.glob(".tc-onnx-*"), *temporary.glob(".tc-onnx-*")]
+
+    temporary, before = tmp_path_factory.mktemp("temporary"), snapshot(folder / "model.tc")
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    with subprocess.Popen(command("optimize", "model.onnx", *PINS), stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("Tuning"))
+        process.send_signal(signal.SIGSTOP)
+        with staging(folder / "other.tc"):
+            pass
+        process.kill()
+    assert len(drafts()) == 2
+    assert snapshot(folder / "model.tc") == before
+    optimised(model_from_text("g (string[3] x) => (y) { y = Identity(x) }"), folder)
+    assert not drafts()
+
+
+@pytest.mark.parametrize(
+    ("trouble", "message"),
+    [("compiler", "C compiler"), ("memory", "not enough memory"), ("disk", "File too large")],
+)
+def test_trouble_with_the_machine_gets_a_message_and_changes_nothing(folder, trouble, message):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    before = snapshot(folder)
+    sizes = ["--dim", "batch=2000000000", "--dim", "n=2000000"] if trouble == "memory" else PINS
+    done = subprocess.run(
+        command("optimize", "model.onnx", "--budget", "0", *sizes),
+        env=os.environ | {"CC": "no-such-compiler"} if trouble == "compiler" else None,
+        preexec_fn=limit if trouble == "disk" else None,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 1
+    assert re.search(f"error: .*({message})", done.stderr, re.S)
+    assert "Traceback" not in done.stderr
     assert snapshot(folder) == before
 
 

@@ -32,15 +32,15 @@ GRAPHS = {
         X | {"w": normal(8, seed=5)},
     ),
     "a path that leaves our nodes and comes back": (
-        "g (float[4, 8] x) => (y) { a = Tanh(x)  h = Hardmax(a)  y = Add(a, h) }",
-        {},
+        "g (float[4, 8] x) => (y) { a = Tanh(x)  h, i = TopK(a, k)  y = Add(a, h) }",
+        {"k": np.array([8])},
         X,
     ),
     "a weight that is packed, read plainly and left to ONNX Runtime": (
         """g (float[4, 8] x, int64[2] i) => (y, z, e) {
-            y = MatMul(x, w)  z = Gather(w, i)  e = Einsum<equation = "ik,kj->j">(x, w)
+            y = MatMul(x, w)  z = Gather(w, i)  e = ScatterND(w, rows, y)
         }""",
-        {"w": normal(8, 700)},
+        {"w": normal(8, 700), "rows": np.arange(4)[:, None]},
         X | {"i": np.array([7, -8])},
     ),
     "a transposed weight": ("g (float[4, 8] x) => (y) { y = Gemm<transB = 1>(x, w) }", {"w": normal(601, 8)}, X),
@@ -86,18 +86,27 @@ def test_a_shape_that_onnx_infers_wrongly(tmp_path):
     assert_same_results(model, bundle, {"x": normal(1, 1, 5)})
 
 
+def test_no_name_reaches_generated_code_or_a_shell(tmp_path):
+    name = "MARK\n#error $(exit 1) `exit 1` */ ' \\"
+    model = model_from_text("g (float[n, 8] x) => (y) { p = MatMul(x, w)  y = Relu(p) }", w=normal(8, 41))
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = name
+    model.graph.name = model.graph.node[0].name = model.graph.node[0].input[1] = model.graph.initializer[0].name = name
+    (folder := tmp_path / "a b; $(exit 1) '").mkdir()
+    bundle = optimised(saved(model, folder, "-o MARK.onnx"), folder, dims={name: 4})
+    code = [*bundle.glob("kernels/*"), bundle / manifest(bundle)["library"]]
+    assert not any(b"MARK" in path.read_bytes() for path in code)
+    assert_same_results(model, bundle, X)
+
+
 def test_the_long_name_of_the_standard_domain(tmp_path):
     model = model_from_text(DENSE, w=normal(8, 41))
     model.graph.node[1].domain = "ai.onnx"
     assert_same_results(model, optimised(model, tmp_path), X)
 
 
-@pytest.mark.parametrize("op", ["Relu", "Hardmax"])
-def test_external_data_and_metadata_are_carried_over(tmp_path, op):
-    text = (
-        f"g (float[4, 8] x) => (y) {{ p = {'MatMul' if op == 'Relu' else 'Einsum<equation = EQ>'}(x, w)  y = {op}(p) }}"
-    )
-    model = model_from_text(text.replace("EQ", '"ik,kj->ij"'), w=normal(8, 900))
+@pytest.mark.parametrize("node", ["Gemm<transB = 1>(x, w)", "ScatterND(w, i, x)"], ids=["ours", "foreign"])
+def test_external_data_and_metadata_are_carried_over(tmp_path, node):
+    model = model_from_text(f"g (float[4, 8] x) => (y) {{ y = {node} }}", w=normal(900, 8), i=np.arange(4)[:, None])
     onnx.helper.set_model_props(model, {"licence": "open"})
     inline = saved(model, tmp_path, "inline.onnx")
     bundle = optimised(saved(model, tmp_path, save_as_external_data=True, location="weights"), tmp_path)

@@ -35,7 +35,7 @@ UNSTEADY = {
 
 
 def test_a_wrong_pattern_is_named_and_the_earlier_bundle_stays(tmp_path, monkeypatch):
-    earlier = optimised(model_from_text("g (float[3] x) => (y) { y = Hardmax(x) }"), tmp_path)
+    earlier = optimised(model_from_text("g (float[3, 3] x) => (y) { y = Det(x) }"), tmp_path)
     before = snapshot(earlier)
     monkeypatch.setitem(PATTERNS, "Erf", elementwise.PATTERNS["Tanh"])
     with pytest.raises(
@@ -63,12 +63,7 @@ def test_a_wrong_kernel_is_named_although_its_output_has_another_layout(tmp_path
 
 def test_an_output_that_cannot_be_checked_is_reported(tmp_path):
     with pytest.warns(UserWarning, match="'y' is all NaN"):
-        optimised(
-            model_from_text(
-                "g (float[9] x) => (y) { h = Hardmax(x)  n = Sub(h, two)  y = Sqrt(n) }", two=np.float32(2)
-            ),
-            tmp_path,
-        )
+        optimised(model_from_text("g (float[9] x) => (y) { e = Exp(x)  n = Neg(e)  y = Sqrt(n) }"), tmp_path)
 
 
 def test_a_feed_that_the_model_rejects_is_left_out(tmp_path):

@@ -2,13 +2,13 @@
 
 import ctypes
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from tc_onnx.bundle.draft import listing
 from tc_onnx.bundle.manifest import Manifest
+from tc_onnx.bundle.scratch import scratch_folder, set_aside
 from tc_onnx.errors import InputError
 
 _CURRENT_DIRECTORY, _RENAME_EXCHANGE = -100, 2  # Linux's constants for renameat2
@@ -38,8 +38,8 @@ def staging(destination: Path) -> Iterator[Path]:
     """A folder for drafts, on the destination's file system."""
     parent = destination.resolve().parent
     parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".tc-onnx-", dir=parent) as folder:
-        yield Path(folder)
+    with scratch_folder(parent) as folder:
+        yield folder
 
 
 def publish(draft: Path, destination: Path, model: Path) -> None:
@@ -51,12 +51,8 @@ def publish(draft: Path, destination: Path, model: Path) -> None:
     if not destination.exists():
         draft.rename(destination)
     elif not _exchange(draft, destination):
-        earlier = destination.rename(draft.with_suffix(".earlier"))
-        try:
-            draft.rename(destination)
-        except BaseException:
-            earlier.rename(destination)
-            raise
+        set_aside(destination, draft.parent)
+        draft.rename(destination)
 
 
 def _exchange(a: Path, b: Path) -> bool:

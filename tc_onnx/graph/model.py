@@ -15,10 +15,12 @@ from numpy.typing import NDArray
 from onnx import numpy_helper
 
 from tc_onnx.errors import InputError
+from tc_onnx.graph.external_data import LFS_POINTER, is_external, place_of
 
 Array = NDArray[Any]
 
 _FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS = 4
+_PROTOBUF_LIMIT = 1 << 31  # bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +56,10 @@ class Model:
         self.proto = _parse(path)
         graph = self.proto.graph
         self.initializers = {tensor.name: tensor for tensor in graph.initializer}
-        self.is_self_contained = not any(map(_is_external, graph.initializer))
+        places = [place_of(tensor, path) for tensor in graph.initializer if is_external(tensor)]
+        self.is_self_contained = not places
         for nodes in (graph.node, *(function.node for function in self.proto.functions)):
-            for tensor in filter(_is_external, _inner_tensors(nodes)):
+            for tensor in filter(is_external, _inner_tensors(nodes)):
                 self.is_self_contained = False
                 tensor.raw_data = self.data(tensor).tobytes()
                 tensor.ClearField("external_data")
@@ -85,26 +88,10 @@ class Model:
 
     def data(self, tensor: onnx.TensorProto) -> NDArray[np.uint8]:
         """The bytes of a tensor that is stored raw, in the model or beside it."""
-        if not _is_external(tensor):
-            return np.frombuffer(tensor.raw_data, np.uint8)
-        entries = {entry.key: entry.value for entry in tensor.external_data}
-        location = Path(entries.get("location", ""))
-        if location.is_absolute() or ".." in location.parts:
-            raise InputError(f"the data of '{tensor.name}' is at '{location}', outside the model's folder")
-        try:
-            start = int(entries.get("offset", 0))
-            itemsize = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
-            length = int(entries.get("length", 0)) or int(np.prod(tensor.dims)) * itemsize
-            return (
-                np.memmap(self.path.parent / location, np.uint8, "r", start, length)
-                if length
-                else np.empty(0, np.uint8)
-            )
-        except (OSError, ValueError) as error:
-            raise InputError(f"the data of '{tensor.name}' cannot be read from '{location}': {error}") from None
+        return place_of(tensor, self.path).mapped() if is_external(tensor) else np.frombuffer(tensor.raw_data, np.uint8)
 
     def array(self, tensor: onnx.TensorProto) -> Array:
-        if not _is_external(tensor):
+        if not is_external(tensor):
             return numpy_helper.to_array(tensor)
         return (
             self.data(tensor).view(onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)).reshape(tuple(tensor.dims))
@@ -112,7 +99,7 @@ class Model:
 
 
 def has_raw_data(tensor: onnx.TensorProto) -> bool:
-    return tensor.HasField("raw_data") or _is_external(tensor)
+    return tensor.HasField("raw_data") or is_external(tensor)
 
 
 def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
@@ -122,12 +109,14 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
 
 def _parse(path: Path) -> onnx.ModelProto:
     try:
+        if path.stat().st_size >= _PROTOBUF_LIMIT:
+            raise InputError(f"'{path}' is past the limit of 2 GiB for an ONNX file; save it with external data")
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read '{path}': {error.strerror}") from None
     if not content:
         raise InputError(f"'{path}' is empty")
-    if content.startswith(b"version https://git-lfs"):
+    if content.startswith(LFS_POINTER):
         raise InputError(f"'{path}' is a Git LFS pointer, not a model; fetch the model with 'git lfs pull'")
     try:
         proto = onnx.ModelProto.FromString(content)
@@ -136,10 +125,6 @@ def _parse(path: Path) -> onnx.ModelProto:
     if not proto.graph.output or not proto.opset_import:
         raise InputError(f"'{path}' is not an ONNX model, or it is truncated: it has no outputs or no opset")
     return proto
-
-
-def _is_external(tensor: onnx.TensorProto) -> bool:
-    return bool(tensor.data_location == onnx.TensorProto.EXTERNAL)
 
 
 def _inner_tensors(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:

@@ -22,7 +22,7 @@ def held_against_runs(graph: Graph, feeds: Sequence[Feed]) -> tuple[Graph, dict[
     A wrong number gives way to the observed one if no size is open, and otherwise to a new variable.
     """
     model, names = graph.model, [name for node in graph.model.nodes for name in node.outputs if name in graph.shapes]
-    differing = {tuple(array.shape for array in feed.values()): feed for feed in reversed(feeds)}
+    differing = {tuple(feed[name].shape for name in feed if name in graph.shapes): feed for feed in reversed(feeds)}
     observed = [name for name in names if name not in graph.constants]
     with explained(RunError, "the model's shapes cannot be observed"):
         runs = [

@@ -7,7 +7,8 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from tc_onnx.graph.model import Array, Model, Node
+from tc_onnx.graph.external_data import follow_links
+from tc_onnx.graph.model import Model, Node
 from tc_onnx.graph.sessions import CPU, Feed, Provider, Session, open_session, session_options
 
 _FIRST_IR_WITH_INITIALIZERS_THAT_ARE_NO_INPUTS = 4
@@ -16,13 +17,20 @@ _FIRST_IR_WITH_INITIALIZERS_THAT_ARE_NO_INPUTS = 4
 def observe_values(model: Model, names: Sequence[str], given: Feed) -> dict[str, Any]:
     """Values from one run. Inner values may be given as well as inputs."""
     names = list(dict.fromkeys(names))
-    session = open_variant(model, excerpt(model, given, names).SerializeToString(), session_options(optimised=False))
+    session = open_variant(model, excerpt(model, given, names), session_options(optimised=False))
     return dict(zip(names, session.run(names, given), strict=True))
 
 
 def observe_shapes(model: Model, names: Sequence[str], feed: Feed) -> dict[str, tuple[int, ...]]:
     probes = [onnx.helper.make_node("Shape", [name], [f"{model.unused_prefix}{n}"]) for n, name in enumerate(names)]
-    shapes = _run_with(model, probes, [probe.output[0] for probe in probes], feed)
+    if not probes:
+        return {}
+    part = excerpt(model, feed, names)
+    part.graph.node.extend(probes)
+    part.graph.value_info.extend(value for value in part.graph.output if value.HasField("type"))
+    del part.graph.output[:]
+    part.graph.output.extend(onnx.ValueInfoProto(name=probe.output[0]) for probe in probes)
+    shapes = open_variant(model, part, session_options(optimised=False)).run(None, feed)
     return {name: tuple(shape.tolist()) for name, shape in zip(names, shapes, strict=True)}
 
 
@@ -50,20 +58,11 @@ def excerpt(model: Model, given: Feed, outputs: Sequence[str]) -> onnx.ModelProt
     return part
 
 
-def open_variant(model: Model, content: bytes, options: Any, provider: Provider = CPU) -> Session:
+def open_variant(model: Model, variant: onnx.ModelProto, options: Any, provider: Provider = CPU) -> Session:
     """A session for a changed model that still has its weights in the original's files."""
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(model.path.parent))
-    return open_session(content, options, provider)
-
-
-def _run_with(model: Model, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], feed: Feed) -> list[Array]:
-    if not outputs:
-        return []
-    added = [onnx.ValueInfoProto(name=name) for name in outputs if name not in model.outputs]
-    # A message that follows another adds to its lists, so the model need not be serialised again.
-    addition = onnx.ModelProto(graph=onnx.GraphProto(node=nodes, output=added)).SerializeToString()
-    session = open_variant(model, model.path.read_bytes() + addition, session_options(optimised=False))
-    return list(session.run(list(outputs), feed))
+    if folder := follow_links(variant.graph.initializer, model.path):
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
+    return open_session(variant.SerializeToString(), options, provider)
 
 
 def _needed_nodes(model: Model, given: Feed, outputs: Sequence[str]) -> list[Node]:

@@ -2,6 +2,7 @@
 
 from tc_onnx.graph.analysis import Graph
 from tc_onnx.graph.model import Node
+from tc_onnx.graph.quantisation import quantised_nodes
 from tc_onnx.graph.regions import Region
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Comprehension, Statement, Var, const
@@ -31,8 +32,11 @@ class Translation:
         self.tensors = Tensors(graph)
         self.statements: dict[Node, list[Statement]] = {}
         self.refusals: dict[Node, str] = {}
+        quantised = quantised_nodes(graph)
         for node in graph.nodes:
             try:
+                if node in quantised:
+                    raise Refused("it is part of a quantised pattern")
                 self.statements[node] = self._translate(node)
             except Refused as refusal:
                 self.refusals[node] = str(refusal)

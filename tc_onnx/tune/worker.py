@@ -13,7 +13,7 @@ def serve(connection: Connection) -> None:
         backend, runs_kernels = connection.recv()
         bench = Bench(backend)
         if runs_kernels:
-            with suppress(Error):  # the first check meets the same error, and reports it
+            with suppress(Error, OSError):  # the first check meets the same error, and reports it
                 bench.warm_up()
         while True:
             method, arguments = connection.recv()

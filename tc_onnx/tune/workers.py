@@ -1,5 +1,6 @@
 """Worker processes, so that a candidate that crashes or hangs loses only itself."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -12,9 +13,13 @@ from multiprocessing import Pipe
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from tc_onnx.errors import RunError
 from tc_onnx.tune.backend import Backend
 
 T = TypeVar("T")
+
+# No candidate is to blame for these, whether Python or a compiler reports them.
+_NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class Worker:
             self._connection.send((method, arguments))
             if self._connection.poll(timeout):
                 succeeded, reply, is_broken = self._connection.recv()
+                if not succeeded and (causes := [cause for cause in _NO_ROOM if cause in reply]):
+                    raise RunError(f"kernels cannot be built in '{self.backend.folder.parent}': {causes[0]}")
                 if not is_broken:
                     return reply if succeeded else Failure(reply)
                 failure = Failure(reply)

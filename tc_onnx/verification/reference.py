@@ -63,8 +63,7 @@ class Reference:
         """Another model's outputs for each run, with its random nodes cut out."""
         if self.runs[0].drawn:
             model = Model(path)
-            content = excerpt(model, self.runs[0].given, model.outputs).SerializeToString()
-            session = open_variant(model, content, options, provider)
+            session = open_variant(model, excerpt(model, self.runs[0].given, model.outputs), options, provider)
         else:
             session = open_session(path, options, provider)
         return [session.run(None, run.given) for run in self.runs]

@@ -34,9 +34,12 @@ class Sensitivity:
         self.spreads: dict[str, Array] = {}  # the most that each element has moved
         self._runs = self._shaken_runs()
 
-    def explains(self, name: str, actual: Any) -> bool:
-        """Whether each element is within the tolerance, or else within reach of rounding."""
-        excess = differences(actual, self.expected[name]) - self.tolerance.bounds(self.expected[name])
+    def explains(self, name: str, actual: Any, centre: Any = None) -> bool:
+        """Whether each element is within the tolerance of the expected one or of `centre`, or else within reach."""
+        distances = differences(actual, self.expected[name])
+        if centre is not None and np.isfinite(differences(centre, self.expected[name])[0]):
+            distances = np.minimum(distances, differences(actual, centre))
+        excess = distances - self.tolerance.bounds(self.expected[name])
         if (excess <= 0).all():
             return True
         while name not in self.spreads or (excess > _MARGIN * self.spreads[name]).any():
@@ -49,7 +52,7 @@ class Sensitivity:
         part = excerpt(self.graph.model, self.given, names)
         renamed = _shake(part.graph, self.graph, self.tolerance.of_largest * _SHAKE)
         feed = {renamed.get(name, name): value for name, value in self.given.items()}
-        session = open_variant(self.graph.model, part.SerializeToString(), session_options(optimised=False))
+        session = open_variant(self.graph.model, part, session_options(optimised=False))
         for number in range(1, _MOST_RUNS + 1):
             with suppress(RunError), explained(RunError, "a shaken value may be an index or a size"):
                 for name, result in zip(names, session.run(names, feed), strict=True):

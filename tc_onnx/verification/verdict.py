@@ -1,6 +1,7 @@
 """Whether a draft is right. Sensitivity excuses a difference in an output only if no kernel is at fault."""
 
 import math
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -42,9 +43,8 @@ class Verifier:
             self._check_fallback(draft.folder / MODEL)
             if provider is None:
                 return replace(verdict, error=self._worst_port(draft, allowed))
-            results = self._results(draft, provider)
-            for run, outputs in zip(self.reference.runs, results, strict=True):
-                verdict = self._judge(draft, run, outputs, allowed, verdict)
+            for number, outputs in enumerate(self._results(draft, provider)):
+                verdict = self._judge(draft, provider, number, outputs, allowed, verdict)
         return verdict
 
     def _results(self, draft: Draft, provider: Provider) -> list[list[Any]]:
@@ -55,8 +55,11 @@ class Verifier:
         options = session_options(threads=draft.backend.threads, library=draft.library)
         return self.reference.results(draft.folder / MODEL, options, provider)
 
-    def _judge(self, draft: Draft, run: Run, outputs: list[Any], allowed: Tolerance, so_far: Verdict) -> Verdict:
+    def _judge(
+        self, draft: Draft, provider: Provider, number: int, outputs: list[Any], allowed: Tolerance, so_far: Verdict
+    ) -> Verdict:
         """Adds one run to the verdict."""
+        run = self.reference.runs[number]
         errors = dict(zip(self.graph.model.outputs, map(relative_error, outputs, run.outputs), strict=True))
         strays = dict(self._strays(run, outputs, allowed))
         if strays or self.reference.random_outputs:
@@ -67,7 +70,11 @@ class Verifier:
             if allowed.is_given:
                 raise RunError(f"{mismatch}, more than --atol and --rtol allow. No kernel differs; nothing was written")
             if not sensitivity.explains(name, actual):
-                raise InternalError(f"{mismatch}, more than rounding explains. No kernel differs; nothing was written")
+                # What stays with ONNX Runtime meets its optimisations, which change quantised models and have faults.
+                results = self.reference.results(self.graph.model.path, session_options(), provider)
+                if not sensitivity.explains(name, actual, results[number][self.graph.model.outputs.index(name)]):
+                    raise InternalError(f"{mismatch}, which nothing explains. No kernel differs; nothing was written")
+                warnings.warn(f"ONNX Runtime's own optimisations change '{name}', in the original too", stacklevel=1)
             if errors[name] > _CHAOS * allowed.of_largest:
                 unsteady[name] = "chaotic"
                 del errors[name]
