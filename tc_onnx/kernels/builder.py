@@ -34,6 +34,12 @@ class Builder:
         self.steps.append(Declare(variable, self.value(value)))
         return variable
 
+    def let_size(self, stem: str, value: Expr) -> Var:
+        """Names a value of which the simplifier is to know only that it is not negative."""
+        variable = Counter(f"{stem}_{next(self._serials)}", INDEX)
+        self.steps.append(Declare(variable, self.value(value)))
+        return variable
+
     @contextmanager
     def loop(self, stem: str, stop: Expr, start: Expr | int = 0, *, is_unrolled: bool = False) -> Iterator[Expr]:
         start, stop = self.simplify(index(start)), self.simplify(stop)
@@ -79,7 +85,8 @@ class Builder:
         self._named = {expr: name for expr, name in self._named.items() if variable not in expr.variables}
 
     def store(self, destination: Load, value: Expr) -> None:
-        self.steps.append(Store(destination.buffer, *self.values([destination.offset, value])))
+        offset, value, *lanes = self.values([destination.offset, value, *destination.operands[1:]])
+        self.steps.append(Store(destination.buffer, offset, value, *lanes))
 
     def prefetch(self, element: Load) -> None:
         self.steps.append(Prefetch(element.buffer, self.value(self.simplify(element.offset))))

@@ -5,6 +5,7 @@ It has these operators beyond the language's:
     blend(c, a, b)             `c ? a : b` with both arms evaluated; a vector `c` has all bits set or none
     splat(x), vector(x, ...)   a vector from scalars
     address(element)           for an intrinsic; nothing is loaded
+    first_lanes(n)             the mask that holds in the first `n` lanes
     lane(v, n)                 a scalar from a vector
     bitcast(v)                 the same bits as another type
     greater(a, b)              `a > b ? a : b`, which is one instruction; likewise `lesser`
@@ -68,6 +69,20 @@ class Load(Expr):
         return Load(self.buffer, operands[0], self.dtype)
 
 
+@dataclass(frozen=True, eq=False)
+class PartialLoad(Load):
+    """A vector of which only the first `count` lanes touch memory. The others read as 0."""
+
+    count: Expr
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return self.offset, self.count
+
+    def with_operands(self, operands: Sequence[Expr]) -> Expr:
+        return PartialLoad(self.buffer, operands[0], self.dtype, operands[1])
+
+
 @dataclass(frozen=True)
 class Declare:
     variable: Var
@@ -85,6 +100,7 @@ class Store:
     buffer: Buffer
     offset: Expr
     value: Expr
+    count: Expr | None = None  # of a vector's lanes, unless all are stored
 
 
 @dataclass(frozen=True)
@@ -144,5 +160,5 @@ class Program:
     sizes: tuple[Var, ...]
     scratch: tuple[Buffer, ...]
     task: Var
-    tasks: int
+    tasks: Expr
     body: list[Step]

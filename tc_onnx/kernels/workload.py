@@ -12,6 +12,7 @@ from tc_onnx.lang.transform import value_of
 # A value for each knob of a target. Any combination of choices is legal; only speed depends on it.
 Schedule = dict[str, int]
 Space = dict[str, tuple[int, ...]]
+Variants = dict[tuple[int, ...], Schedule]  # for some values of the size variables
 
 
 def up_to(limit: int, *choices: int) -> tuple[int, ...]:
@@ -26,6 +27,7 @@ class Workload:
     constants: frozenset[Tensor] = frozenset()  # inputs known ahead of time, which may be packed
     typical_sizes: tuple[int, ...] = ()  # for each size variable; the kernel is right for any value
     other_sizes: tuple[tuple[int, ...], ...] = ()  # more points at which it should be fast
+    fixed: tuple[tuple[str, int], ...] = ()  # knobs that are not open to tuning
 
     def estimate(self, extent: Expr) -> int:
         """An extent at the typical sizes."""
@@ -43,7 +45,7 @@ class Workload:
     @cached_property
     def digest(self) -> str:
         identity = (self.source, sorted(tensor.name for tensor in self.constants), self.typical_sizes)
-        return hashlib.sha256(repr(identity).encode()).hexdigest()
+        return hashlib.sha256(repr((*identity, *self.other_sizes, *self.fixed)).encode()).hexdigest()
 
     @property
     def name(self) -> str:

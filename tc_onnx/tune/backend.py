@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from tc_onnx.kernels.cpu.kernel import Kernel as CpuKernel
 from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.kernels.cuda.kernel import Kernel as CudaKernel
-from tc_onnx.kernels.workload import Schedule, Space, Workload
+from tc_onnx.kernels.workload import Schedule, Space, Variants, Workload
 from tc_onnx.lang.dtypes import FLOAT
 from tc_onnx.lang.evaluate import Array
 from tc_onnx.tune.search import Search
@@ -63,6 +63,14 @@ class Backend(ABC):
 
     @abstractmethod
     def build(self, workload: Workload, schedule: Schedule) -> Kernel: ...
+
+    def variants(self, workload: Workload, schedule: Schedule) -> list[Workload]:
+        """What to tune for the workload's other sizes, on a target whose kernels can hold several schedules."""
+        return []
+
+    def combine(self, workload: Workload, schedule: Schedule, variants: Variants) -> Kernel:
+        """One kernel with the schedules that were found for `variants` as well."""
+        return self.build(workload, schedule)
 
     @abstractmethod
     def runner(self) -> Runner: ...

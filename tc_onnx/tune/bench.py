@@ -7,7 +7,7 @@ from functools import cached_property
 
 from tc_onnx.accuracy import relative_error, tolerance
 from tc_onnx.errors import RunError
-from tc_onnx.kernels.workload import Schedule, Workload
+from tc_onnx.kernels.workload import Schedule, Variants, Workload
 from tc_onnx.tune.backend import Backend, Kernel, Runner
 from tc_onnx.tune.samples import Sample, sample
 
@@ -32,23 +32,37 @@ class Bench:
     def build(self, workload: Workload, schedule: Schedule) -> Kernel:
         return self.backend.build(workload, schedule)
 
+    def combine(self, workload: Workload, schedule: Schedule, variants: Variants) -> Kernel:
+        return self.backend.combine(workload, schedule, variants)
+
     def warm_up(self) -> Runner:
         """Builds the thread pool, or opens the GPU, while the parent is still reading its model."""
         return self._runner
+
+    def release(self) -> None:
+        """Frees the samples and the stand-ins for weights, which may be as large as the model."""
+        self._samples.clear()
+        vars(self).pop("_runner", None)
 
     def prepare(self, workload: Workload) -> None:
         """Does the slow part of a first check, so that checks can have a short time limit."""
         self._sample(workload)
 
-    def check(self, kernel: Kernel) -> None:
-        inputs, expected = self._sample(kernel.workload)
-        error = relative_error(self._runner.run(kernel, inputs, kernel.workload.sizes), expected)
+    def check(self, kernel: Kernel, at: Workload | None = None) -> None:
+        """`at` has other typical sizes than the kernel's own workload."""
+        workload = at or kernel.workload
+        inputs, expected = self._sample(workload)
+        error = relative_error(self._runner.run(kernel, inputs, workload.sizes), expected)
         if error > tolerance(kernel.workload.significant_bits(self.backend.product_bits)):
             raise RunError(f"its output differs from the reference by {error:.1e} of the largest value")
 
     def race(self, kernels: Sequence[Kernel], rounds: int, weight_bytes: int) -> list[list[float]]:
-        """Each kernel's seconds per call in each round. `weight_bytes` pass between two uses of the same weights."""
-        timers = [self._runner.timer(k, self._sample(k.workload)[0], weight_bytes, k.workload.sizes) for k in kernels]
+        """Each kernel's seconds per call in each round, all at the last one's typical sizes.
+
+        `weight_bytes` pass between two uses of the same weights.
+        """
+        workload = kernels[-1].workload
+        timers = [self._runner.timer(k, self._sample(workload)[0], weight_bytes, workload.sizes) for k in kernels]
         warm = min(min(timer(1), timer(1)) for timer in timers)
         calls = min(_MOST_CALLS, math.ceil(_SAMPLE_SECONDS / max(warm, 1e-9)))
         times: list[list[float]] = [[] for _ in kernels]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import TypeVar
 
-from tc_onnx.kernels.workload import Schedule, Workload
+from tc_onnx.kernels.workload import Schedule, Variants, Workload
 from tc_onnx.tune.backend import Backend, Kernel
 from tc_onnx.tune.bench import Bench
 from tc_onnx.tune.search import Genome
@@ -17,7 +17,7 @@ _PREPARE_SECONDS = 600
 _LEAST_RUN_SECONDS = 10
 _HOPELESS = 100  # times the estimate, after which a candidate counts as hung
 _FINALISTS = 4
-_GAIN = 1.005
+_GAIN, _CLEAR_GAIN = 1.005, 1.01
 
 
 class Contest:
@@ -44,6 +44,24 @@ class Contest:
         fits = schedule.keys() == space.keys() and all(schedule[knob] in space[knob] for knob in space)
         return tuple(schedule[knob] for knob in space) if fits else None
 
+    def nearest(self, schedule: Schedule) -> Genome:
+        """The member of this space that is most like a schedule for other sizes."""
+        space = self.schedules.space
+        return tuple(min(space[knob], key=lambda choice: abs(choice - schedule.get(knob, 1))) for knob in space)
+
+    @property
+    def winner(self) -> Kernel:
+        return self.kernels[self.ranking[0]]
+
+    def beats(self, rival: Kernel, rounds: int) -> bool:
+        """Whether the winner is clearly faster here than a kernel that was tuned for other sizes."""
+        results = self._ask_prepared(Bench.race, [rival, self.winner], rounds, self.weight_bytes, runs=2 * (rounds + 2))
+        return not isinstance(results, Failure) and median(a / b for a, b in zip(*results, strict=True)) > _CLEAR_GAIN
+
+    def check(self, kernel: Kernel) -> Failure | None:
+        """Holds any kernel of this comprehension against the reference, at this contest's sizes."""
+        return self._ask_prepared(Bench.check, kernel, self.workload, runs=1)
+
     def generation(self, rounds: int) -> None:
         children = [] if self._unprepared else self.search.offspring(self.times, self._is_new)
         before = min(self.times.values(), default=float("inf"))
@@ -58,7 +76,7 @@ class Contest:
         for genome, kernel in zip(genomes, built, strict=True):
             if isinstance(kernel, Failure):
                 self.failures.append(kernel)
-            elif failure := self._ask_prepared(Bench.check, kernel, runs=1):
+            elif failure := self.check(kernel):
                 self.failures.append(failure)
             else:
                 self.kernels[genome] = kernel
@@ -118,6 +136,10 @@ class Estimation(Contest):
 
     def playoff(self, rounds: int) -> None:
         """An estimate has no noise to average out."""
+
+
+def combine(workers: Workers, calls: Sequence[tuple[Workload, Schedule, Variants]]) -> list[Kernel | Failure]:
+    return workers.map(Bench.combine, calls, _BUILD_SECONDS)
 
 
 def build(workers: Workers, entries: Sequence[tuple[Contest, Genome]]) -> list[Kernel | Failure]:

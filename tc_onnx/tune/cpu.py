@@ -1,13 +1,13 @@
 """Tuning for the CPU that this runs on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tc_onnx.kernels.cpu.cost import CostModel
 from tc_onnx.kernels.cpu.kernel import Kernel, generate
 from tc_onnx.kernels.cpu.runner import Runner
 from tc_onnx.kernels.cpu.space import Schedules, schedules_of
-from tc_onnx.kernels.workload import Schedule, Workload
+from tc_onnx.kernels.workload import Schedule, Variants, Workload
 from tc_onnx.tune.backend import Backend
 from tc_onnx.tune.search import Search
 
@@ -33,7 +33,14 @@ class CpuBackend(Backend):
         return Search(schedules.space, CostModel(schedules, self.threads).seconds, seed=0)
 
     def build(self, workload: Workload, schedule: Schedule) -> Kernel:
-        kernel = generate(workload, self.toolchain.host, schedule)
+        return self.combine(workload, schedule, {})
+
+    def variants(self, workload: Workload, schedule: Schedule) -> list[Workload]:
+        packing = tuple(self.schedules(workload).packing(schedule).items())
+        return [replace(workload, typical_sizes=sizes, other_sizes=(), fixed=packing) for sizes in workload.other_sizes]
+
+    def combine(self, workload: Workload, schedule: Schedule, variants: Variants) -> Kernel:
+        kernel = generate(workload, self.toolchain.host, schedule, variants)
         kernel.link(self.toolchain, self.folder)
         return kernel
 

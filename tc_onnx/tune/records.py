@@ -5,10 +5,10 @@ import json
 import os
 import tempfile
 import warnings
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from tc_onnx.kernels.workload import Schedule, Workload
+from tc_onnx.kernels.workload import Schedule, Variants, Workload
 from tc_onnx.tune.backend import Backend
 
 FORMAT = 1
@@ -35,7 +35,7 @@ class Key:
         return cls(
             workload.source,
             " ".join(sorted(tensor.name for tensor in workload.constants)),
-            " ".join(map(str, workload.typical_sizes)),
+            "; ".join(" ".join(map(str, sizes)) for sizes in (workload.typical_sizes, *workload.other_sizes)),
             hardware,
             threads,
             f"tc-onnx {GENERATOR_VERSION}; {compiler}",
@@ -55,6 +55,7 @@ class Record:
     candidates: int
     budget: float  # of the whole run that found it
     is_estimate: bool = False  # whether the seconds are the cost model's, and no candidate was run
+    variants: Variants = field(default_factory=dict)  # where other sizes have a faster schedule
 
     @property
     def timing(self) -> dict[str, float | None]:
@@ -63,7 +64,9 @@ class Record:
 
     def to_json(self) -> str:
         data = {"format": FORMAT, **asdict(self), **self.timing}
-        del data["is_estimate"]
+        del data["is_estimate"], data["variants"]
+        if self.variants:
+            data["variants"] = [{"sizes": sizes, "schedule": schedule} for sizes, schedule in self.variants.items()]
         return json.dumps(data, indent=1) + "\n"
 
     @classmethod
@@ -74,13 +77,18 @@ class Record:
         first_choice = data["first_choice_seconds"]
         return cls(
             Key(**data["key"]),
-            {str(knob): int(value) for knob, value in data["schedule"].items()},
+            _schedule(data["schedule"]),
             float(data.get(_ESTIMATE, data["seconds"])),
             None if first_choice is None else float(first_choice),
             int(data["candidates"]),
             float(data["budget"]),
             _ESTIMATE in data,
+            {tuple(map(int, each["sizes"])): _schedule(each["schedule"]) for each in data.get("variants", [])},
         )
+
+
+def _schedule(data: dict[str, int]) -> Schedule:
+    return {str(knob): int(value) for knob, value in data.items()}
 
 
 class Cache:

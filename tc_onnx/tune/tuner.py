@@ -3,16 +3,19 @@
 import time
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from tc_onnx.kernels.workload import Workload
+from tc_onnx.kernels.workload import Variants, Workload
 from tc_onnx.tune.backend import Backend, Kernel
-from tc_onnx.tune.contest import Contest, Estimation, build
+from tc_onnx.tune.bench import Bench
+from tc_onnx.tune.contest import Contest, Estimation, build, combine
 from tc_onnx.tune.records import Cache, Key, Record
 from tc_onnx.tune.search import Genome
 from tc_onnx.tune.workers import Failure, Workers
 
 _FIRST_ROUNDS, _SEARCH_ROUNDS, _PLAYOFF_ROUNDS = 3, 11, 41
+_FIRST_SHARE = 0.5  # of the budget, for the typical sizes if there are others; their search starts from its winners
+_RELEASE_SECONDS = 60
 
 Progress = Callable[[str, float | None], None]  # what is happening, and the fraction done if that is known
 
@@ -37,12 +40,19 @@ class Tuner:
         contests = [kind(w, self.backend, self.workers, weight_bytes) for w in uses if w not in self._results]
         records = {contest: self.cache.get(Key.of(contest.workload, self.backend)) for contest in contests}
         settled = self._start(records)
-        searched = self._search([c for c in contests if c.times and c not in settled], uses)
+        shares = {c: min(c.times.values()) * uses[c.workload] for c in contests if c.times and c not in settled}
+        has_variants = any(self.backend.variants(c.workload, c.winner.schedule) for c in shares)
+        searched = self._search(shares, _FIRST_SHARE if has_variants else 1)
+        variants = {contest: self._variants(contest) for contest in contests if contest.times}
+        found = self._tune_variants({contest: variants[contest] for contest in shares if contest.times}, shares)
+        found |= {contest: _stored(record, variants[contest]) for contest, record in settled.items()}
+        combined = self._combine({contest: schedules for contest, schedules in found.items() if schedules}, variants)
         for contest in contests:
-            if contest in searched:
-                self.progress("Choosing among the finalists", None)
-                contest.playoff(_PLAYOFF_ROUNDS)
-            self._results[contest.workload] = self._conclude(contest, settled.get(contest), contest in searched)
+            result = self._conclude(contest, settled.get(contest), combined.get(contest))
+            if contest in searched and isinstance(result, Tuned):
+                self.cache.put(result.record)
+            self._results[contest.workload] = result
+        self.workers.timer.call(Bench.release, timeout=_RELEASE_SECONDS)
         return {workload: self._results[workload] for workload in uses}
 
     def _start(self, records: Mapping[Contest, Record | None]) -> dict[Contest, Record]:
@@ -57,9 +67,8 @@ class Tuner:
                 starts[contest] = list(dict.fromkeys([known, *starts[contest]]))
                 if record.budget >= self.budget:
                     starts[contest], settled[contest] = [known], record
-        built = iter(build(self.workers, [(c, genome) for c, genomes in starts.items() for genome in genomes]))
-        for contest, genomes in starts.items():
-            contest.admit(genomes, [next(built) for _ in genomes], _FIRST_ROUNDS)
+        self._enter(starts)
+        for contest in starts:
             if not contest.times and contest in settled:
                 del settled[contest]
                 first = contest.search.first_choice
@@ -68,11 +77,16 @@ class Tuner:
                 contest.generation(_FIRST_ROUNDS)
         return settled
 
-    def _search(self, contests: list[Contest], uses: Mapping[Workload, int]) -> set[Contest]:
-        """Runs generations, always of the kernel that has had the least of its share of the model's time."""
-        shares = {contest: min(contest.times.values()) * uses[contest.workload] for contest in contests}
+    def _enter(self, starts: Mapping[Contest, list[Genome]]) -> None:
+        built = iter(build(self.workers, [(c, genome) for c, genomes in starts.items() for genome in genomes]))
+        for contest, genomes in starts.items():
+            contest.admit(genomes, [next(built) for _ in genomes], _FIRST_ROUNDS)
+
+    def _search(self, shares: Mapping[Contest, float], fraction: float) -> set[Contest]:
+        """Spends a fraction of the budget that is left, always on the kernel that has had the least of its share."""
+        contests, limit = list(shares), self._spent + fraction * (self.budget - self._spent)
         spent = dict.fromkeys(contests, 0.0)
-        while self._spent < self.budget and (running := [c for c in contests if not c.is_over]):
+        while self._spent < limit and (running := [c for c in contests if not c.is_over]):
             contest = min(running, key=lambda c: (spent[c] / shares[c], -shares[c]))
             tried = sum(len(c.kernels) for c in contests)
             self.progress(f"Tuning {contest.workload.name}, {tried} candidates so far", self._spent / self.budget)
@@ -81,9 +95,52 @@ class Tuner:
             elapsed = time.monotonic() - started
             spent[contest] += elapsed
             self._spent += elapsed
-        return {contest for contest in contests if spent[contest]}
+        searched = [contest for contest in contests if spent[contest]]
+        for contest in searched:
+            self.progress("Choosing among the finalists", None)
+            contest.playoff(_PLAYOFF_ROUNDS)
+        return set(searched)
 
-    def _conclude(self, contest: Contest, settled: Record | None, was_searched: bool) -> Tuned | Failure:
+    def _variants(self, contest: Contest) -> list[Contest]:
+        workloads = self.backend.variants(contest.workload, contest.winner.schedule)
+        return [Contest(workload, self.backend, self.workers, contest.weight_bytes) for workload in workloads]
+
+    def _tune_variants(
+        self, variants: Mapping[Contest, list[Contest]], shares: Mapping[Contest, float]
+    ) -> dict[Contest, Variants]:
+        """Searches at each kernel's other sizes, starting from its winner, and keeps the schedules that beat it."""
+        firsts = {variant: first for first, its_variants in variants.items() for variant in its_variants}
+        if firsts:
+            self.progress("Compiling for other sizes", None)
+        starts = {v: [v.search.first_choice, v.nearest(first.winner.schedule)] for v, first in firsts.items()}
+        self._enter({variant: list(dict.fromkeys(genomes)) for variant, genomes in starts.items()})
+        self._search({variant: shares[first] for variant, first in firsts.items() if variant.times}, 1)
+        found: dict[Contest, Variants] = {first: {} for first in variants}
+        for variant, first in firsts.items():
+            first.failures += variant.failures * bool(variant.kernels)  # or else nothing can be checked at these sizes
+            if variant.times and variant.beats(first.winner, _SEARCH_ROUNDS):
+                found[first][variant.workload.typical_sizes] = variant.winner.schedule
+        return found
+
+    def _combine(
+        self, found: Mapping[Contest, Variants], variants: Mapping[Contest, list[Contest]]
+    ) -> dict[Contest, tuple[Kernel, Variants]]:
+        """Builds the kernels that hold several schedules, and checks each schedule in place."""
+        calls = [(contest.workload, contest.winner.schedule, schedules) for contest, schedules in found.items()]
+        combined = {}
+        for contest, kernel in zip(found, combine(self.workers, calls), strict=True):
+            used = [contest, *(v for v in variants[contest] if v.workload.typical_sizes in found[contest])]
+            if isinstance(kernel, Failure):
+                contest.failures.append(kernel)
+            elif failures := [failure for each in used if (failure := each.check(kernel))]:
+                contest.failures += failures
+            else:
+                combined[contest] = kernel, found[contest]
+        return combined
+
+    def _conclude(
+        self, contest: Contest, settled: Record | None, combined: tuple[Kernel, Variants] | None
+    ) -> Tuned | Failure:
         if not contest.times:
             return contest.failures[0]
         if failures := contest.failures:
@@ -99,6 +156,11 @@ class Tuner:
             self.budget,
             is_estimate,
         )
-        if was_searched:
-            self.cache.put(record)
-        return Tuned(contest.kernels[best], record)
+        kernel, variants = combined or (contest.winner, {})
+        return Tuned(kernel, replace(record, variants=variants))
+
+
+def _stored(record: Record, variants: list[Contest]) -> Variants:
+    """Those of a record's schedules for other sizes that are still in their spaces."""
+    contests = {variant.workload.typical_sizes: variant for variant in variants}
+    return {sizes: own for sizes, own in record.variants.items() if sizes in contests and contests[sizes].genome(own)}

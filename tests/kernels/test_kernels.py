@@ -1,5 +1,3 @@
-import ctypes
-import mmap
 import platform
 import random
 import shutil
@@ -20,7 +18,7 @@ from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.evaluate import evaluate
 from tests.support.comprehensions import could_be_constants, random_case
-from tests.support.kernels import MATMUL, first_choice, workload_of
+from tests.support.kernels import MATMUL, before_a_forbidden_page, first_choice, workload_of
 from tests.support.models import normal
 
 MATMUL_INPUTS = [normal(37, 53), normal(53, 101), normal(101)]
@@ -91,15 +89,6 @@ def test_empty_extents(runner):
     source = "def f(float(N, K) A, float(K, M) B) -> (Y) { Y(i, j) +=! A(i, k) * B(k, j) }"
     assert_array_equal(run(runner, source, normal(3, 0), normal(0, 20))[0], np.zeros((3, 20)))
     assert run(runner, source, normal(0, 2), normal(2, 20))[0].shape == (0, 20)
-
-
-def before_a_forbidden_page(array):
-    room = array.nbytes + -array.nbytes % mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, room + mmap.PAGESIZE), np.uint8)
-    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + room), mmap.PAGESIZE, 0) == 0
-    fenced = memory[room - array.nbytes : room].view(array.dtype).reshape(array.shape)
-    fenced[...] = array
-    return fenced
 
 
 @pytest.mark.parametrize("seed", range(500, 515))

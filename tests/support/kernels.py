@@ -1,3 +1,8 @@
+import ctypes
+import mmap
+
+import numpy as np
+
 from tc_onnx.kernels.cpu.cost import CostModel
 from tc_onnx.kernels.cpu.kernel import generate
 from tc_onnx.kernels.cpu.space import Schedules
@@ -22,3 +27,12 @@ def first_choice(workload, target):
     schedules = Schedules(workload, target)
     search = Search(schedules.space, CostModel(schedules, 2).seconds, seed=0)
     return generate(workload, target, search.schedule(search.first_choice))
+
+
+def before_a_forbidden_page(array):
+    room = array.nbytes + -array.nbytes % mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, room + mmap.PAGESIZE), np.uint8)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + room), mmap.PAGESIZE, 0) == 0
+    fenced = memory[room - array.nbytes : room].view(array.dtype).reshape(array.shape)
+    fenced[...] = array
+    return fenced

@@ -3,6 +3,7 @@ import sys
 from contextlib import closing
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from tc_onnx.kernels.cpu.target import PORTABLE
@@ -73,6 +74,26 @@ def test_a_winner_is_cached_and_reused_without_search(backend, workers, tmp_path
         again, generations = tune(backend, workers, tmp_path, budget, {WORKLOAD: 1})
         assert (again[WORKLOAD].kernel.source, generations) == (first[WORKLOAD].kernel.source, [])
     assert tune(backend, workers, tmp_path, 0.02, {WORKLOAD: 1})[1]
+
+
+def test_other_sizes_get_schedules_of_their_own_with_one_packing(backend, workers, runner, tmp_path):
+    source = """def f(float(N, 16) A, float(16, 256) W, float(256, 8) V) -> (Y) {
+        T(i, j) +=! A(i, k) * W(k, j)
+        Y(i, j) +=! T(i, k) * V(k, j)
+    }"""
+    workload = replace(workload_of(source, "W", (1,)), other_sizes=((300,),))
+    first, generations = tune(backend, workers, tmp_path, 0.01, {workload: 1})
+    tuned = first[workload]
+    assert generations
+    assert tuned.kernel.workload == workload
+    assert tuned.record.schedule["1.rows"] == 1 < tuned.record.variants[300,]["1.rows"]
+    assert tuned.record.schedule["0.vectors"] == tuned.record.variants[300,]["0.vectors"]
+    assert Record.from_json(tuned.record.to_json()) == tuned.record
+    for rows in (0, 1, 2, 37, 1000):
+        a, w, v = (np.random.default_rng(0).integers(-5, 5, n).astype("f") for n in ((rows, 16), (16, 256), (256, 8)))
+        np.testing.assert_array_equal(runner.run(tuned.kernel, [a, w, v])[0], a @ w @ v)
+    again, generations = tune(backend, workers, tmp_path, 0.01, {workload: 1})
+    assert (again[workload].kernel.source, generations) == (tuned.kernel.source, [])
 
 
 def test_the_budget_goes_first_to_where_the_time_goes(backend, workers, tmp_path):

@@ -5,15 +5,17 @@ from typing import Literal
 
 from tc_onnx.kernels.builder import Builder
 from tc_onnx.kernels.cpu.families import Family, Roles
-from tc_onnx.kernels.cpu.register_tiles import Span, StageLoops
+from tc_onnx.kernels.cpu.partition import cuts, task_count
+from tc_onnx.kernels.cpu.register_tiles import StageLoops
 from tc_onnx.kernels.cpu.space import Nest, Tiling
+from tc_onnx.kernels.cpu.spans import Span
 from tc_onnx.kernels.layouts import Layout, Panels
 from tc_onnx.kernels.loops import Buffer, Comment, Program
 from tc_onnx.kernels.structure import Stage
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.algebra import ceil_div, product, unravel
 from tc_onnx.lang.ir import Expr, Read, Statement, Tensor, Var, call, index
-from tc_onnx.lang.traverse import fresh_names, reads
+from tc_onnx.lang.traverse import fresh_names, reads, substitute
 
 
 def lower(workload: Workload, tiling: Tiling) -> Program:
@@ -35,9 +37,12 @@ class _Lowering:
         self.workload, self.tiling = workload, tiling
         self.builder = Builder()
         self.layouts: dict[Tensor, Layout] = {}
-        first = tiling.nests[0].stage
-        self.extents = [first.root.extents[variable] for variable in first.axes]
-        self.tile_counts = list(map(ceil_div, self.extents, tiling.tile))
+        self.definitions: dict[Var, Expr] = {}  # of the names that stand for expressions of sizes
+        self.cuts = [
+            replace(cut, steps=self._named("steps", cut.steps), tiles=self._named("tiles", cut.tiles))
+            for cut in cuts(workload, tiling)
+        ]
+        self.tile_counts = [cut.tiles for cut in self.cuts]
         comprehension = workload.comprehension
         taken = [*comprehension.inputs, *(statement.target for statement in comprehension.statements)]
         self.staging_names = fresh_names("staged", (tensor.name for tensor in taken))
@@ -49,34 +54,51 @@ class _Lowering:
         for tensor in comprehension.outputs:
             self._place(tensor, "output")
 
-        task, tiles = builder.new_index("task", index(tiling.tasks)), product(self.tile_counts)
-        first = builder.let_index("first", task * tiles // tiling.tasks, tiles + 1)
+        tiles = product(self.tile_counts)
+        tasks = self._named("tasks", task_count(self.workload, tiling, self._in_sizes(tiles)))
+        task = builder.new_index("task", tasks)
+        first = builder.let_index("first", task * tiles // tasks, tiles + 1)
         if tiles is not index(0):
-            with builder.loop("tile", (task + 1) * tiles // tiling.tasks, start=first) as tile:
+            with builder.loop("tile", (task + 1) * tiles // tasks, start=first) as tile:
                 self._tile(tile, first)
 
         buffers = [layout.buffer for layout in self.layouts.values()]
         tensors = tuple(buffer for buffer in buffers if buffer.scope != "scratch")
         scratch = tuple(buffer for buffer in buffers if buffer.scope == "scratch")
         return Program(
-            self.workload.name, tensors, comprehension.size_variables, scratch, task, tiling.tasks, builder.steps
+            self.workload.name,
+            tensors,
+            comprehension.size_variables,
+            scratch,
+            task,
+            self._in_sizes(tasks),
+            builder.steps,
         )
 
     def _tile(self, tile: Expr, first: Expr) -> None:
-        order, builder = self.tiling.order, self.builder
+        order = self.tiling.order
         positions = dict(zip(order, unravel(tile, [self.tile_counts[axis] for axis in order]), strict=True))
-        spans = [
-            Span(extent, builder.let_index("block", positions[axis], self.tile_counts[axis]) * size, index(size))
-            for axis, (extent, size) in enumerate(zip(self.extents, self.tiling.tile, strict=True))
-        ]
+        spans = [self._span(axis, positions[axis]) for axis in range(len(order))]
         for nest in self.tiling.nests:
-            box = dict(zip(nest.stage.axes, spans, strict=True))
+            box = {variable: self._whole(extent) for variable, extent in nest.stage.root.extents.items()}
+            box |= dict(zip(nest.stage.axes, spans, strict=True))
             if nest.roles.contraction:
                 nest = self._with_staged_operands(nest, box, tile, first)
             for element, _ in nest.stage.stores:
                 if element.tensor not in self.layouts:
-                    self._place(element.tensor, "scratch", _spans_of(element, box))
+                    self._place(element.tensor, "scratch", self._spans_of(element, box))
             self._emit(nest, box)
+
+    def _span(self, axis: int, position: Expr) -> Span:
+        builder, cut = self.builder, self.cuts[axis]
+        first = builder.let_index("block", position, cut.tiles) * cut.steps
+        if cut.steps.variables:
+            first = builder.let_index("start", first, cut.extent)
+        start, size = first * cut.granule, cut.steps * cut.granule
+        count = call("min", size, cut.extent - start)
+        if cut.extent.variables:
+            count = builder.let_index("count", count, size + 1)
+        return Span(cut.extent, start, size, count, min(self.tiling.tile[axis], self.workload.estimate(cut.extent)))
 
     def _with_staged_operands(self, nest: Nest, box: dict[Var, Span], tile: Expr, first: Expr) -> Nest:
         """Copies the right operand into panels if the schedule says so, and the left if it needs computing."""
@@ -88,14 +110,21 @@ class _Lowering:
             indices = tuple(sorted(used, key=lambda variable: variable is lane))
             tensor = Tensor(next(self.staging_names), operand.dtype, tuple(root.extents[v] for v in indices))
             element = tensor(*indices)
-            self._place(tensor, "scratch", _spans_of(element, box), Panels(len(indices) - 1, width) if width else None)
+            self._place(
+                tensor, "scratch", self._spans_of(element, box), Panels(len(indices) - 1, width) if width else None
+            )
             copy = Stage(Statement(tensor, indices, operand), ((element, operand),))
             loops = Nest(copy, Roles(Family.PLAIN))
             if width:
                 roles = Roles(Family.COPY, lane, indices[-2] if len(indices) > 1 else None)
                 loops = Nest(copy, roles, nest.lanes, vectors=nest.vectors)
             period = product([self.tile_counts[axis] for axis in axes_that_reuse(operand, nest, self.tiling)])
-            with self.builder.when(call("or", call("eq", tile, first), call("eq", tile % period, 0))):
+            is_due = call("or", call("eq", tile, first), call("eq", tile % period, 0))
+            # A product of no points reads nothing, and then its operand need not have a value.
+            for variable, extent in root.extents.items():
+                if variable not in (*indices, *nest.stage.axes):
+                    is_due = call("and", is_due, extent >= 1)
+            with self.builder.when(is_due):
                 self._emit(loops, box)
             return element
 
@@ -123,16 +152,28 @@ class _Lowering:
         shape = [self.builder.simplify(call("min", s.size, s.extent)) for s in spans] if spans else [*tensor.shape]
         if panels:
             shape = panels.arrange(shape, ceil_div(shape[panels.axis], panels.width), index(panels.width))
-        # An open extent's remainder starts at any column, from where a whole vector would cross panels.
-        padded = panels is not None and not tensor.shape[panels.axis].variables
-        buffer = Buffer(tensor.name, tensor.dtype, product(shape), scope, padded)
+        buffer = Buffer(tensor.name, tensor.dtype, self._in_sizes(product(shape)), scope, panels is not None)
         origin = tuple(span.start for span in spans) if spans else None
         self.layouts[tensor] = Layout(buffer, tuple(shape), origin, panels)
 
+    def _spans_of(self, element: Read, box: dict[Var, Span]) -> list[Span]:
+        """The part of each dimension that a tile covers, for an element whose subscripts are plain indices."""
+        return [
+            box[subscript] if isinstance(subscript, Var) else self._whole(extent)
+            for subscript, extent in zip(element.subscripts, element.tensor.shape, strict=True)
+        ]
 
-def _spans_of(element: Read, box: dict[Var, Span]) -> list[Span]:
-    """The part of each dimension that a tile covers, for an element whose subscripts are plain indices."""
-    return [
-        box[subscript] if isinstance(subscript, Var) and subscript in box else Span.whole(extent)
-        for subscript, extent in zip(element.subscripts, element.tensor.shape, strict=True)
-    ]
+    def _whole(self, extent: Expr) -> Span:
+        return Span(extent, index(0), extent, extent, self.workload.estimate(extent))
+
+    def _named(self, stem: str, count: Expr) -> Expr:
+        """Works out an expression of sizes once in each task."""
+        if not count.variables:
+            return count
+        name = self.builder.let_size(stem, count)
+        self.definitions[name] = count
+        return name
+
+    def _in_sizes(self, expr: Expr) -> Expr:
+        """For use outside a task."""
+        return substitute(expr, self.definitions)

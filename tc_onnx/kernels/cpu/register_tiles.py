@@ -4,39 +4,26 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 
 from tc_onnx.kernels.builder import Builder
 from tc_onnx.kernels.cpu.families import Family
 from tc_onnx.kernels.cpu.space import Nest
+from tc_onnx.kernels.cpu.spans import Block, Span, blocks
 from tc_onnx.kernels.cpu.vector_math import EXPANSIONS, op, splat
 from tc_onnx.kernels.cpu.vectorise import Vectoriser, lane_of
 from tc_onnx.kernels.layouts import Layout, lower_reads
 from tc_onnx.kernels.loops import Load, Local
 from tc_onnx.lang.algebra import Simplifier, product, ravel
-from tc_onnx.lang.ir import Call, Const, Expr, Read, Tensor, Var, call, identity, index
+from tc_onnx.lang.ir import Call, Expr, Read, Tensor, Var, call, identity, index
 from tc_onnx.lang.traverse import rewrite_reads, substitute
 
 Point = dict[Var, Expr]
 
 _FLOATS_PER_CACHE_LINE = 16
 _CHAINS_IN_FLIGHT = 4  # vectors that are finished in lockstep; more would spill
-
-
-@dataclass(frozen=True)
-class Span:
-    """The part of an index's range that one tile covers."""
-
-    extent: Expr
-    start: Expr
-    size: Expr  # of a whole tile, which is a multiple of the register tile unless it is the extent
-
-    @classmethod
-    def whole(cls, extent: Expr) -> "Span":
-        return cls(extent, index(0), extent)
-
-    @property
-    def count(self) -> Expr:
-        return call("min", self.size, self.extent - self.start)
+_RARE_UNROLL = 2
+_ONE = index(1)
 
 
 @dataclass(frozen=True)
@@ -44,7 +31,7 @@ class _Cell:
     """What one register holds: a point, whose lane index runs over `count` values."""
 
     point: Point
-    count: int = 1
+    count: Expr = _ONE
 
 
 class StageLoops:
@@ -53,9 +40,10 @@ class StageLoops:
     ) -> None:
         self.builder, self.nest, self.layouts = builder, nest, layouts
         self.root, self.roles = nest.stage.root, nest.roles
-        self.spans = {v: spans.get(v) or Span.whole(extent) for v, extent in self.root.extents.items()}
+        self.spans = spans
         self.lane = builder.new_index("lane", index(nest.lanes))
-        self.vectorisers = {n: Vectoriser(builder, self.lane, nest.lanes, n) for n in range(1, nest.lanes + 1)}
+        self.vectoriser = cache(partial(Vectoriser, builder, self.lane, nest.lanes))  # for a count of real lanes
+        self._unroll = nest.unroll  # in the block that is being emitted
 
         simplify = Simplifier.over(self.root.extents)
         self.result = Local("result", self.root.target.dtype)
@@ -90,11 +78,11 @@ class StageLoops:
         accumulators = [self._accumulator() for _ in cells]
         *outer, innermost = (variable for variable, _ in self.root.reduced)
         with self._loops(outer) as outer_point:
-            for first, count in self._blocks(innermost, self.nest.unroll):
+            for block in blocks(self.builder, self.spans[innermost], self._unroll, stem=innermost.name, halves=False):
                 if self.nest.prefetch:
-                    self._prefetch(cells[0].point | outer_point | {innermost: first}, count)
-                for step in range(count):
-                    here = outer_point | {innermost: first + step}
+                    self._prefetch(cells[0].point | outer_point | {innermost: block.start}, block.size)
+                for step in range(block.size):
+                    here = outer_point | {innermost: block.start + step}
                     for cell, accumulator in zip(cells, accumulators, strict=True):
                         self._accumulate(accumulator, self._register(self.value, cell.point | here, cell.count))
         results = [lane_of(total, self.lane) if self.roles.lane else total for total in accumulators]
@@ -117,11 +105,7 @@ class StageLoops:
 
     def _padded(self, cell: _Cell) -> Expr:
         """The reduced values, with the identity in the lanes that do not count."""
-        values = self._register(self.value, cell.point, cell.count)
-        if cell.count == self.nest.lanes:
-            return values
-        counts = self.vectorisers[self.nest.lanes](self.lane < cell.count)
-        return op("blend", counts, values, self._identity())
+        return self.vectoriser(cell.count).padded(self._register(self.value, cell.point, cell.count), self._identity())
 
     def _fold(self, partials: Sequence[Expr]) -> Expr:
         """All lanes of all vectors as one value, in a tree."""
@@ -163,7 +147,7 @@ class StageLoops:
             for cell in cells[group * len(cells) // groups : (group + 1) * len(cells) // groups]:
                 for destination, value in self.stores:
                     scalar = self._element(destination, cell.point), self._at(value, cell.point)
-                    stores += self.vectorisers[cell.count].stores(*scalar) if self.roles.lane else [scalar]
+                    stores += self.vectoriser(cell.count).stores(*scalar) if self.roles.lane else [scalar]
             self.builder.values([value for _, value in stores])
             for destination, value in stores:
                 self.builder.store(destination, value)
@@ -185,17 +169,20 @@ class StageLoops:
 
         # Each row tile fetches its share of the next panel.
         row_tile, row_tiles = index(0), 1
-        if row and (height := self.builder.simplify.bounds(self.spans[row].count)[1]) < math.inf:
-            row_tile = (point[row] - self.spans[row].start) // self.nest.rows
+        if row:
+            span = self.spans[row]
+            # Fetching too far costs little, so an open extent counts on half of its usual rows.
+            height = span.usual / 2 if span.extent.variables else span.usual
+            row_tile = (point[row] - span.start) // self.nest.rows
             row_tiles = max(1, math.ceil(height / self.nest.rows))
         next_panel = {lane: point[lane] - self.lane + self.nest.width}
         fetch(contraction.right, next_panel, row_tile * product(extents) + done, math.ceil(self.nest.width / row_tiles))
         if row and self.nest.prefetch > 1:
             fetch(contraction.left, {row: point[row] + self.nest.rows}, done, self.nest.rows)
 
-    def _register(self, value: Expr, point: Point, count: int) -> Expr:
+    def _register(self, value: Expr, point: Point, count: Expr) -> Expr:
         scalar = self._at(value, point)
-        return self.vectorisers[count](scalar) if self.roles.lane else scalar
+        return self.vectoriser(count)(scalar) if self.roles.lane else scalar
 
     def _at(self, value: Expr, point: Point) -> Expr:
         return self.builder.simplify(substitute(value, point))
@@ -215,36 +202,26 @@ class StageLoops:
         if (row := self.roles.row) is None:
             yield [point]
             return
-        for first, count in self._blocks(row, self.nest.rows):
-            yield [point | {row: first + n} for n in range(count)]
+        for block in self._blocks(row, self.nest.rows):
+            yield [point | {row: block.start + n} for n in range(block.size)]
 
     def _columns(self) -> Iterator[list[_Cell]]:
         if (lane := self.roles.lane) is None:
             yield [_Cell({})]
             return
         lanes = self.nest.lanes
-        for first, count in self._blocks(lane, self.nest.width):
-            yield [_Cell({lane: first + n + self.lane}, min(lanes, count - n)) for n in range(0, count, lanes)]
+        for block in self._blocks(lane, self.nest.width, lanes):
+            yield [
+                _Cell({lane: block.start + n + self.lane}, block.count or index(min(lanes, block.size - n)))
+                for n in range(0, block.size, lanes)
+            ]
 
-    def _blocks(self, variable: Var, size: int) -> Iterator[tuple[Expr, int]]:
-        """Opens a loop over whole blocks, then a place for the remainder. Yields a start and a count in each.
-
-        The remainder of a known extent is one smaller block; that of an open extent is a loop of single steps.
-        The caller emits into the open scope, so it must run the generator to its end.
-        """
-        builder, span = self.builder, self.spans[variable]
-        if builder.simplify.bounds(span.count)[1] >= size:
-            with builder.loop(variable.name, span.count // size) as block:
-                yield span.start + block * size, size
-        remainder = builder.simplify(span.extent % size)
-        if remainder is index(0):
-            return
-        with builder.when(span.start + span.size >= span.extent):
-            if isinstance(remainder, Const):
-                yield span.extent - remainder, remainder.value
-            else:
-                with builder.loop(variable.name, remainder) as step:
-                    yield span.extent // size * size + step, 1
+    def _blocks(self, variable: Var, size: int, unit: int = 1) -> Iterator[Block]:
+        outer = self._unroll
+        for block in blocks(self.builder, self.spans[variable], size, unit, stem=variable.name):
+            self._unroll = min(outer, _RARE_UNROLL) if block.is_rare else outer
+            yield block
+        self._unroll = outer
 
 
 def _operands_to_overlap(value: Expr) -> tuple[Expr, ...]:

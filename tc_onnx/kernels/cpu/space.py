@@ -1,6 +1,7 @@
 """The schedules that the hardware and a kernel's structure allow, and what each one means.
 
-A kernel runs tile by tile over the axes that its stages share. These are the knobs:
+A kernel runs tile by tile over the axes that its stages share. Counts hold at the workload's typical sizes, and
+`partition` adapts them to others. These are the knobs:
 
     blocks<axis>        the tiles that an axis is cut into; a tile is rounded up to whole register tiles
     order               1 runs the last axis outermost
@@ -25,9 +26,10 @@ from tc_onnx.lang.ir import Tensor, Var
 
 _COUNTS = sorted({1, *(factor << shift for factor in (2, 3) for shift in range(24))})
 _MOST_TASKS = 256
+_FEWEST_OPEN_ROWS = 4
 # A bundle may run on more threads than it was tuned for, so large kernels always come in many tasks.
-_ENOUGH_TASKS = 16
-_POINTS_WORTH_A_TASK = 1 << 17
+ENOUGH_TASKS = 16
+POINTS_WORTH_A_TASK = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Tiling:
     tile: tuple[int, ...]  # along each shared axis
     order: tuple[int, ...]  # of the axes, outermost first
     tasks: int
+    granules: tuple[int, ...]  # along each shared axis, what a tile must be a multiple of
 
     @property
     def packed(self) -> dict[Tensor, Panels]:
@@ -79,8 +82,8 @@ class Schedules:
         self.extents = [{v: workload.estimate(n) for v, n in stage.root.extents.items()} for stage in self.stages]
         self.axis_extents = [self.extents[0][variable] for variable in self.stages[0].axes]
         points = sum(math.prod(extents.values()) for extents in self.extents)
-        self._fewest_tasks = min(_ENOUGH_TASKS, points // _POINTS_WORTH_A_TASK)
-        self.space = self._space()
+        self._fewest_tasks = min(ENOUGH_TASKS, points // POINTS_WORTH_A_TASK)
+        self.space = self._space() | {knob: (choice,) for knob, choice in workload.fixed}
 
     def tiling(self, schedule: Schedule) -> Tiling:
         nests = tuple(self._nest(number, schedule) for number in range(len(self.stages)))
@@ -94,7 +97,13 @@ class Schedules:
                 break
             sizes[widest] = math.ceil(sizes[widest] / 2)
         order = (axes[-1], *axes[:-1]) if schedule.get("order") else tuple(axes)
-        return Tiling(nests, tuple(sizes[a] * granules[a] for a in axes), order, min(schedule["tasks"], tiles))
+        tile = tuple(sizes[a] * granules[a] for a in axes)
+        return Tiling(nests, tile, order, min(schedule["tasks"], tiles), tuple(granules))
+
+    def packing(self, schedule: Schedule) -> Schedule:
+        """The knobs that decide how constants are packed."""
+        knobs = (f"{number}.vectors" for number, roles in enumerate(self.roles) if roles.packable)
+        return {knob: schedule[knob] for knob in knobs}
 
     def _nest(self, number: int, schedule: Schedule) -> Nest:
         stage, roles = self.stages[number], self.roles[number]
@@ -136,6 +145,11 @@ class Schedules:
         }
         if roles.packable:
             space["prefetch"] = (0, 1, 2) if roles.row else (0, 1)
+            if roles.row and root.extents[roles.row].variables:
+                # One packing serves all sizes, so it must leave registers for more rows than are typical.
+                widest = (self.target.instructions.registers - 1) // (_FEWEST_OPEN_ROWS + 1)
+                space["rows"] = up_to(height, *range(_FEWEST_OPEN_ROWS, most + 1))
+                space["vectors"] = up_to(width, *range(1, widest + 1))
         elif is_contiguous(roles.contraction.right, roles.lane, root):
             space["stage"] = (0, 1)
         return space

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from tc_onnx.kernels.loops import Fail, Load, Prefetch, Step, Store
+from tc_onnx.kernels.loops import Fail, Load, PartialLoad, Prefetch, Step, Store
 from tc_onnx.kernels.spelling import ATOM, UNARY, Spelled, Speller
-from tc_onnx.lang.dtypes import BOOL, FLOAT, DType
+from tc_onnx.lang.dtypes import BOOL, FLOAT, INDEX, DType
 from tc_onnx.lang.ir import Call, Expr
 from tc_onnx.lang.operators import INFIX, PREFIX
 
@@ -27,12 +27,16 @@ class CSpeller(Speller):
 
     def spell(self, expr: Expr) -> Spelled:
         match expr:
+            case PartialLoad(buffer, offset):
+                return f"tc_load_first(&{self.element(buffer, offset)}, {self(expr.count)})", ATOM
             case Load(buffer, offset) if expr.dtype.lanes > 1:
                 return f"tc_load(&{self.element(buffer, offset)})", ATOM
             case Call(op) if expr.dtype.lanes > 1 and op not in _BUILT_IN:
                 return self._vector(expr)
             case Call("lane", (vector, lane)):
                 return f"{self(vector, ATOM)}[{self(lane)}]", ATOM
+            case Call("min" | "max" as op, args) if expr.dtype == INDEX:
+                return f"tc_{op}({self.arguments(args)})", ATOM
             case Call("min" | "max" as op, args):
                 a, b = (self(arg, 8) for arg in args)
                 keeps_nan = f" || {a} != {a}" if expr.dtype.is_float else ""
@@ -43,6 +47,8 @@ class CSpeller(Speller):
 
     def step(self, step: Step) -> Iterator[str]:
         match step:
+            case Store(buffer, offset, value, Expr() as count):
+                yield f"tc_store_first(&{self.element(buffer, offset)}, {self(value)}, {self(count)});"
             case Store(buffer, offset, value) if value.dtype.lanes > 1:
                 yield f"tc_store(&{self.element(buffer, offset)}, {self(value)});"
             case Prefetch(buffer, offset):

@@ -2,10 +2,10 @@
 
 from tc_onnx.kernels.builder import Builder
 from tc_onnx.kernels.cpu.vector_math import EXPANSIONS, op, splat
-from tc_onnx.kernels.loops import Load
+from tc_onnx.kernels.loops import Load, PartialLoad
 from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.dtypes import BOOL, FLOAT, INDEX, INT32
-from tc_onnx.lang.ir import Call, Expr, Var, cast, const, index
+from tc_onnx.lang.ir import Call, Const, Expr, Var, call, cast, const, index
 from tc_onnx.lang.operators import COMPARISONS
 from tc_onnx.lang.traverse import substitute
 
@@ -20,11 +20,12 @@ def lane_of(vector: Expr, lane: Expr | int) -> Expr:
 class Vectoriser:
     """Floats and conditions become vector operations. Anything else is computed lane by lane.
 
-    Only the first `count` lanes are real. The others repeat the last real one, and so touch no other memory.
+    Only the first `count` lanes are real. The others read as 0 or repeat the last real one, and touch no other memory.
     """
 
-    def __init__(self, builder: Builder, lane: Var, lanes: int, count: int) -> None:
+    def __init__(self, builder: Builder, lane: Var, lanes: int, count: Expr) -> None:
         self.builder, self.lane, self.lanes, self.count = builder, lane, lanes, count
+        self._real_lanes = [builder.simplify(call("min", count - 1, n)) for n in range(lanes)]
         self._vectors: dict[Expr, Expr] = {}
 
     def __call__(self, scalar: Expr) -> Expr:
@@ -34,14 +35,21 @@ class Vectoriser:
 
     def stores(self, destination: Load, value: Expr) -> list[tuple[Load, Expr]]:
         """One vector store where the elements are neighbours, and otherwise one for each lane."""
-        if value.dtype.is_narrow and is_call(value, "cast"):
-            wide = self(value.operands[0])
-            return [(self._element(destination, n), cast(lane_of(wide, n), value.dtype)) for n in range(self.count)]
-        if value.dtype != FLOAT:
-            return [(self._element(destination, n), self._at(value, n)) for n in range(self.count)]
-        if whole := self._contiguous(destination):
+        if value.dtype == FLOAT and (whole := self._contiguous(destination)):
             return [(whole, self(value))]
-        return [(self._element(destination, n), lane_of(self(value), n)) for n in range(self.count)]
+
+        def of_lane(lane: Expr) -> Expr:
+            if value.dtype.is_narrow and is_call(value, "cast"):
+                return cast(lane_of(self(value.operands[0]), lane), value.dtype)
+            return lane_of(self(value), lane) if value.dtype == FLOAT else self._at(value, lane)
+
+        return [(self._element(destination, lane), of_lane(lane)) for lane in dict.fromkeys(self._real_lanes)]
+
+    def padded(self, vector: Expr, filler: Expr) -> Expr:
+        """The vector with another's values in the lanes that are not real."""
+        if self.count is index(self.lanes):
+            return vector
+        return op("blend", Call("first_lanes", (self.count,), INT32.with_lanes(self.lanes)), vector, filler)
 
     def _vectorise(self, scalar: Expr) -> Expr:
         if self.lane not in scalar.variables:
@@ -63,14 +71,16 @@ class Vectoriser:
                 return EXPANSIONS[name](*map(self, args))
             case Call(name, args) if args[0].dtype == FLOAT and name in _LANE_WISE:
                 return op(name, *map(self, args))
-        values = tuple(_as_lane(self._at(scalar, min(n, self.count - 1))) for n in range(self.lanes))
+        values = tuple(_as_lane(self._at(scalar, lane)) for lane in self._real_lanes)
         return Call("vector", values, values[0].dtype.with_lanes(self.lanes))
 
     def _contiguous(self, element: Load) -> Load | None:
-        is_whole = self.count == self.lanes or element.buffer.padded
-        if not is_whole or self.builder.simplify.linear(element.offset).stride(self.lane) != 1:
+        if self.builder.simplify.linear(element.offset).stride(self.lane) != 1:
             return None
-        return Load(element.buffer, self._at(element.offset, 0), element.dtype.with_lanes(self.lanes))
+        first, dtype = self._at(element.offset, 0), element.dtype.with_lanes(self.lanes)
+        if self.count is index(self.lanes) or element.buffer.padded:
+            return Load(element.buffer, first, dtype)
+        return None if isinstance(self.count, Const) else PartialLoad(element.buffer, first, dtype, self.count)
 
     def _uniform(self, condition: Expr) -> Expr | None:
         """The condition without the lane in it, if all lanes agree: `8 * n + lane < 64` is `n < 8`."""
@@ -86,10 +96,10 @@ class Vectoriser:
                 return None if self.lane in coarse.variables else coarse >= 0
         return None
 
-    def _element(self, element: Load, lane: int) -> Load:
+    def _element(self, element: Load, lane: Expr) -> Load:
         return Load(element.buffer, self._at(element.offset, lane), element.dtype)
 
-    def _at(self, scalar: Expr, lane: int) -> Expr:
+    def _at(self, scalar: Expr, lane: Expr | int) -> Expr:
         return self.builder.simplify(substitute(scalar, {self.lane: index(lane)}))
 
 

@@ -5,6 +5,9 @@ typedef float tc_unaligned __attribute__((vector_size(4 * TC_LANES), aligned(4),
 
 #define TC_INLINE static inline __attribute__((always_inline, unused))
 
+TC_INLINE int64_t tc_min(int64_t a, int64_t b) { return a < b ? a : b; }
+TC_INLINE int64_t tc_max(int64_t a, int64_t b) { return a > b ? a : b; }
+
 TC_INLINE tc_floats tc_splat(float x) { return x - (tc_floats){0}; }
 TC_INLINE tc_ints tc_splat_int(int32_t x) { return x - (tc_ints){0}; }
 TC_INLINE tc_floats tc_load(const float *from) { return *(const tc_unaligned *)from; }
@@ -60,6 +63,39 @@ TC_INLINE tc_floats tc_lesser(tc_floats a, tc_floats b) { return tc_blend(a < b,
 TC_INLINE tc_floats tc_sqrt(tc_floats a) {
     for (int n = 0; n < TC_LANES; n++) a[n] = __builtin_sqrtf(a[n]);
     return a;
+}
+#endif
+
+/* The end of a row whose length is known only at run time. Lanes from `count` on touch no memory. */
+TC_INLINE tc_ints tc_first_lanes_int(int64_t count) {
+    tc_ints numbers;
+    for (int n = 0; n < TC_LANES; n++) numbers[n] = n;
+    return numbers < tc_splat_int(count);
+}
+#if defined(__AVX512F__) && TC_LANES == 16
+TC_INLINE tc_floats tc_load_first(const float *from, int64_t count) {
+    return __builtin_ia32_loadups512_mask(from, (tc_floats){0}, (1u << count) - 1);
+}
+TC_INLINE void tc_store_first(float *to, tc_floats x, int64_t count) {
+    __builtin_ia32_storeups512_mask(to, x, (1u << count) - 1);
+}
+#elif defined(__AVX2__) && TC_LANES == 8
+TC_INLINE tc_floats tc_load_first(const float *from, int64_t count) {
+    return __builtin_ia32_maskloadps256((const tc_floats *)from, tc_first_lanes_int(count));
+}
+TC_INLINE void tc_store_first(float *to, tc_floats x, int64_t count) {
+    __builtin_ia32_maskstoreps256((tc_floats *)to, tc_first_lanes_int(count), x);
+}
+#else
+TC_INLINE tc_floats tc_load_first(const float *from, int64_t count) {
+    tc_floats x = {0};
+    for (int n = 0; n < TC_LANES; n++)
+        if (n < count) x[n] = from[n];
+    return x;
+}
+TC_INLINE void tc_store_first(float *to, tc_floats x, int64_t count) {
+    for (int n = 0; n < TC_LANES; n++)
+        if (n < count) to[n] = x[n];
 }
 #endif
 
