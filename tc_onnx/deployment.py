@@ -18,7 +18,7 @@ from tc_onnx.tune.cpu import CpuBackend
 
 # A block has a register file for its temporaries, which never all live at once. It copies the whole of a factor that
 # it shares with other blocks, so that must be small. A launch costs more than a small product.
-GPU_APPETITE = Appetite(temporaries=2 * 4 * REGISTERS, factor=48 << 10, merges_siblings=True)
+GPU_APPETITE = Appetite(temporaries=2 * 4 * REGISTERS, factor=48 << 10, merges_siblings=True, has_narrow_products=True)
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def plan(
     expected = scales(comprehension, points)
     if comprehension.size_variables:
         comprehension = substitute_sizes(comprehension, {})  # which makes equal extents one object
-    widened, storage = widen_temporaries(comprehension)
+    widened, storage = widen_temporaries(comprehension, appetite)
     program = Program(widened, expected[0])
     reindex.drop_unit_dimensions(program)
     inline(program)
@@ -75,7 +75,9 @@ def plan(
     reindex.choose_layouts(program)
     reindex.split_at_factors(program)
     program.rewrite(lambda whole: split_long_reductions(whole, expected))
-    calls = tuple(_call(program, statements, constants, storage, expected) for statements in group(program, appetite))
+    calls = tuple(
+        _call(program, statements, constants, storage, appetite, expected) for statements in group(program, appetite)
+    )
     return Plan(calls, program.originals)
 
 
@@ -84,6 +86,7 @@ def _call(
     statements: list[Statement],
     constants: Collection[str],
     storage: Storage,
+    appetite: Appetite,
     expected: Sequence[Scale],
 ) -> KernelCall:
     written = [statement.target for statement in statements]
@@ -94,7 +97,7 @@ def _call(
         if tensor.name in program.outputs
         or any(reader.target not in written for reader in program.readers(tensor.name))
     )
-    kernel = narrow_stores(Comprehension("kernel", inputs, outputs, tuple(statements)), storage)
+    kernel = narrow_stores(Comprehension("kernel", inputs, outputs, tuple(statements)), storage, appetite)
     kernel, sizes = with_own_sizes(canonical(kernel, program.scale))
     typical, *others = dict.fromkeys(tuple(value_of(size, scale.sizes) for size in sizes) for scale in expected)
     known = frozenset(new for new, old in zip(kernel.inputs, inputs, strict=True) if old.name in constants)

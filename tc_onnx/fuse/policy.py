@@ -20,6 +20,7 @@ class Appetite:
     temporaries: int  # bytes, of all the tensors of one tile
     factor: int  # bytes, of a product's operand that every tile reads
     merges_siblings: bool = False
+    has_narrow_products: bool = False  # for which it pays to round an operand that a kernel has just computed
 
     @classmethod
     def of_cache(cls, cache: int) -> "Appetite":

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
+from tc_onnx.fuse.policy import Appetite
 from tc_onnx.kernels.structure import as_contraction
 from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.dtypes import DType
@@ -16,10 +17,10 @@ from tc_onnx.lang.traverse import fresh_names, reads, rewrite, rewrite_reads
 Storage = Mapping[str, DType]  # the narrow type in which each of some float tensors may be stored
 
 
-def widen_temporaries(comprehension: Comprehension) -> tuple[Comprehension, Storage]:
-    """Drops the optional roundings, but not for a product, whose operands stay narrow.
+def widen_temporaries(comprehension: Comprehension, appetite: Appetite) -> tuple[Comprehension, Storage]:
+    """Drops the optional roundings, but not for a product on a target that multiplies narrow operands.
 
-    `T(i) = half(exp(x))` becomes `T(i) = exp(x)`. A product then reads `float(half(T(i)))`, and any other `T(i)`.
+    `T(i) = half(exp(x))` becomes `T(i) = exp(x)`. Such a product reads `float(half(T(i)))`, and any other `T(i)`.
     """
     storage: dict[str, DType] = {}
 
@@ -33,7 +34,7 @@ def widen_temporaries(comprehension: Comprehension) -> tuple[Comprehension, Stor
 
     def widened(statement: Statement) -> Statement:
         target = statement.target
-        if as_contraction(statement):
+        if _is_narrow_product(statement, appetite):
             return replace(statement, value=rewrite_reads(statement.value, lambda read: cast(wide(read), read.dtype)))
         value = rewrite(statement.value, unrounded)
         if target in comprehension.outputs:
@@ -48,9 +49,9 @@ def widen_temporaries(comprehension: Comprehension) -> tuple[Comprehension, Stor
     return result, _through_views(result, storage)
 
 
-def narrow_stores(kernel: Comprehension, storage: Storage) -> Comprehension:
-    """Rounds what enters or leaves a kernel, and what only its products read."""
-    others = (statement for statement in kernel.statements if not as_contraction(statement))
+def narrow_stores(kernel: Comprehension, storage: Storage, appetite: Appetite) -> Comprehension:
+    """Rounds what enters or leaves a kernel, and what only its narrow products read."""
+    others = (statement for statement in kernel.statements if not _is_narrow_product(statement, appetite))
     stay_wide = {read.tensor for s in others for read in reads(s.value)} - {*kernel.inputs, *kernel.outputs}
     names = fresh_names("wide", (tensor.name for tensor in (*kernel.inputs, *(s.target for s in kernel.statements))))
 
@@ -70,6 +71,10 @@ def narrow_stores(kernel: Comprehension, storage: Storage) -> Comprehension:
         statements.append(replace(statement, target=target, value=cast(value, target.dtype)))
     inputs, outputs = (tuple(map(stored, tensors)) for tensors in (kernel.inputs, kernel.outputs))
     return Comprehension(kernel.name, inputs, outputs, tuple(statements))
+
+
+def _is_narrow_product(statement: Statement, appetite: Appetite) -> bool:
+    return appetite.has_narrow_products and as_contraction(statement) is not None
 
 
 def _through_views(comprehension: Comprehension, storage: Storage) -> Storage:

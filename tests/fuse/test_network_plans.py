@@ -1,5 +1,7 @@
 """The kernels that whole networks become, in float and in half."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -14,14 +16,15 @@ from tc_onnx.lang.printer import format_statement
 from tc_onnx.lang.traverse import walk
 from tc_onnx.patterns.translate import Translation
 from tests.support.models import convnet, model_from_text, normal, saved, transformer
-from tests.support.plans import fused
+from tests.support.plans import CPU_APPETITE, fused
 
 
-def kernels(proto, folder, **shapes):
+def kernels(proto, folder, *, has_narrow_products=True, **shapes):
     model = Model(saved(proto, folder))
     translation = Translation(analyse(model, pin(model, shapes, {})))
     [region] = partition(translation.graph, translation.statements)
-    return [call.workload.comprehension for call in fused(translation.comprehension(region)).calls]
+    appetite = replace(CPU_APPETITE, has_narrow_products=has_narrow_products)
+    return [call.workload.comprehension for call in fused(translation.comprehension(region), (), appetite).calls]
 
 
 def outline(kernel):
@@ -58,6 +61,8 @@ def test_attention_in_half_rounds_its_powers_and_scales_afterwards(tmp_path):
         "T5(i, j, k) +=! float(half(T2(i, j, l))) * float(X2(i, l, k))",
         "Y0(i, j, k) = half(T5(i, j, k) * T4(i, j))",
     ]
+    [wide] = kernels(model, tmp_path, has_narrow_products=False)
+    assert format_statement(wide.statements[-2]).startswith("T5(i, j, k) +=! T2(i, j, l) * float(X2(i, l, k))")
 
 
 def test_a_grouped_convolution_is_one_batched_product_with_an_epilogue(tmp_path):
