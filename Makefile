@@ -5,7 +5,7 @@ READY := $(VENV)/.installed
 CARRIED := .gpu-packages
 GPU_CHECK_JSON ?= gpu-check.json
 
-.PHONY: demo test test-slow test-onnx operator-table test-pycuda bench gpu-check gpu-packages setup
+.PHONY: demo test test-slow fuzz test-onnx operator-table test-pycuda bench gpu-check gpu-packages setup
 
 # Fetches MiniLM, optimises it for 128 tokens, and prints the speed-up.
 demo: $(READY)
@@ -29,6 +29,10 @@ test-onnx: $(READY)
 # Writes the table in docs/operators.md.
 operator-table: $(READY)
 	$(BIN)/python -m tests.support.operator_table
+
+# 2,000 random graphs on the CPU and 200 on the CUDA stand-in, in about an hour.
+fuzz: $(READY)
+	TC_TEST_GRAPHS=0:2000 TC_TEST_CUDA_GRAPHS=0:200 $(BIN)/pytest tests/test_random_graphs.py
 
 # Builds PyCUDA from source, which needs a CUDA toolkit and some minutes, and runs the GPU tests through it.
 test-pycuda: $(READY)

@@ -11,7 +11,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from tc_onnx.errors import system_failures
-from tc_onnx.options import DEFAULT_BUDGET, Options, check_threads, checked_sizes
+from tc_onnx.options import DEFAULT_BUDGET, Options, check_threads, checked_range, checked_sizes
 
 StrPath = str | PathLike[str]
 
@@ -34,7 +34,7 @@ def optimize(
     cuda_arch: str | None = None,
     tf32: bool = True,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
-    dims: Mapping[str, int] | None = None,
+    dims: Mapping[str, int | tuple[int, int]] | None = None,
     load_inputs: StrPath | None = None,
     threads: int | None = None,
     budget: float = DEFAULT_BUDGET,
@@ -53,7 +53,8 @@ def optimize(
         cuda_arch,
         tf32,
         {name: checked_sizes(name, shape) for name, shape in (input_shapes or {}).items()},
-        {name: checked_sizes(name, [size])[0] for name, size in (dims or {}).items()},
+        {name: checked_sizes(name, [size])[0] for name, size in (dims or {}).items() if not isinstance(size, tuple)},
+        {name: checked_range(name, ends) for name, ends in (dims or {}).items() if isinstance(ends, tuple)},
         Path(load_inputs) if load_inputs is not None else None,
         threads,
         budget,

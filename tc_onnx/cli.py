@@ -48,7 +48,9 @@ def optimize(
     cuda_arch: Annotated[str | None, Option(metavar="sm_90", help="Build for a GPU that need not be here.")] = None,
     tf32: Annotated[bool, Option(help="Let float products on a GPU use TF32, as ONNX Runtime does.")] = True,
     input_shapes: Annotated[list[str] | None, Option(metavar="NAME:1x128 ...", help="Pin inputs' shapes.")] = None,
-    dim: Annotated[list[str] | None, Option(metavar="NAME=N", help="Pin a named dimension. May repeat.")] = None,
+    dim: Annotated[
+        list[str] | None, Option(metavar="NAME=N|NAME=LO:HI", help="Pin a dimension, or tune for a range.")
+    ] = None,
     load_inputs: Inputs = None,
     threads: Annotated[int | None, Option(metavar="N", help="Threads to tune for. Default: all cores.")] = None,
     budget: Annotated[float, Option(metavar="SECONDS", help="Time for the search; 0 skips it.")] = DEFAULT_BUDGET,
@@ -102,10 +104,10 @@ def parse_shape(text: str) -> tuple[str, tuple[int, ...]]:
     return match["name"], tuple(map(int, re.findall("[0-9]+", match["sizes"])))
 
 
-def parse_dim(text: str) -> tuple[str, int]:
-    if (match := re.fullmatch("(.+)=([0-9]+)", text)) is None:
-        raise InputError(f"'{text}' does not pin a dimension to one size; write NAME=N")
-    return match[1], int(match[2])
+def parse_dim(text: str) -> tuple[str, int | tuple[int, int]]:
+    if (match := re.fullmatch("(.+)=([0-9]+)(?::([0-9]+))?", text)) is None:
+        raise InputError(f"'{text}' is not a dimension with its size or range; write NAME=N or NAME=LO:HI")
+    return match[1], (int(match[2]), int(match[3])) if match[3] else int(match[2])
 
 
 def one_shape_per_flag(arguments: Sequence[str]) -> Iterator[str]:

@@ -1,13 +1,14 @@
 """From a graph to a bundle's contents: translate, cut into regions, fuse and tune."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from tc_onnx.bundle.contents import Contents, CustomOp
 from tc_onnx.fuse.plan import KernelCall, Plan, plan
 from tc_onnx.fuse.policy import Appetite
 from tc_onnx.graph.analysis import Graph
 from tc_onnx.graph.model import Node
+from tc_onnx.graph.open_dimensions import Point
 from tc_onnx.graph.regions import Region, partition
 from tc_onnx.patterns.translate import Translation
 from tc_onnx.tune.tuner import Tuned, Tuner
@@ -15,8 +16,8 @@ from tc_onnx.tune.workers import Failure
 
 
 class Compiler:
-    def __init__(self, graph: Graph, tuner: Tuner, appetite: Appetite) -> None:
-        self.graph, self.tuner, self.appetite = graph, tuner, appetite
+    def __init__(self, graph: Graph, tuner: Tuner, appetite: Appetite, points: Sequence[Point] = ({},)) -> None:
+        self.graph, self.tuner, self.appetite, self.points = graph, tuner, appetite, points
         self.translation = Translation(graph)
         self._plans: dict[Region, Plan] = {}
 
@@ -35,7 +36,7 @@ class Compiler:
         if failures:
             return self.compile(refusals | {n: failures[n.number] for n in self.graph.nodes if n.number in failures})
         tuned = {workload: result for workload, result in results.items() if isinstance(result, Tuned)}
-        return Contents(self.graph, parts, self.translation.tensors.values, tuned, refusals)
+        return Contents(self.graph, parts, self.translation.tensors.values, tuned, refusals, self.points)
 
     def calls(self, refusals: Iterable[Node]) -> list[KernelCall]:
         """What `compile` would tune."""
@@ -52,7 +53,7 @@ class Compiler:
         if region not in self._plans:
             comprehension, values = self.translation.comprehension(region), self.translation.tensors.values
             constants = {tensor.name for tensor in comprehension.inputs if values[tensor.name] in self.graph.constants}
-            self._plans[region] = plan(comprehension, constants, self.appetite)
+            self._plans[region] = plan(comprehension, constants, self.appetite, self.points)
         return self._plans[region]
 
 

@@ -26,6 +26,7 @@ class Options:
     tf32: bool
     input_shapes: Mapping[str, Sequence[int]]
     dims: Mapping[str, int]
+    ranges: Mapping[str, tuple[int, int]]
     inputs: Path | None
     threads: int | None
     budget: float
@@ -57,6 +58,13 @@ def checked_sizes(name: str, sizes: Iterable[SupportsIndex]) -> tuple[int, ...]:
         if all(0 <= size <= _LARGEST_EXTENT for size in found):
             return found
     raise InputError(f"the sizes of '{name}' must be whole numbers from 0 to {_LARGEST_EXTENT}")
+
+
+def checked_range(name: str, ends: Iterable[SupportsIndex]) -> tuple[int, int]:
+    match checked_sizes(name, ends):
+        case (low, high) if low <= high and high:
+            return low, high
+    raise InputError(f"the range of '{name}' must be two sizes, the smaller one first and the larger one above 0")
 
 
 def check_threads(threads: int | None) -> None:

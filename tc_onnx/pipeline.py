@@ -1,13 +1,9 @@
 """The whole way from a model to a bundle, and from a bundle to its figures."""
 
 import tempfile
-import warnings
-from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-
-import onnx
 
 from tc_onnx.bundle.destination import publish, require_replaceable, staging
 from tc_onnx.bundle.loading import open_bundle, provider_of, why_not_its_kernels
@@ -16,11 +12,9 @@ from tc_onnx.bundle.scratch import scratch_folder
 from tc_onnx.compilation import Compiler
 from tc_onnx.deployment import find_deployment
 from tc_onnx.errors import InputError, RunError
-from tc_onnx.graph.analysis import Graph, analyse
-from tc_onnx.graph.feeds import generated_feeds, load_feed
+from tc_onnx.examination import examine
 from tc_onnx.graph.model import Model
-from tc_onnx.graph.observation import held_against_runs
-from tc_onnx.graph.pinning import format_shape, pin, shape_of
+from tc_onnx.graph.pinning import pin
 from tc_onnx.graph.sessions import CPU, explained, open_session, session_options
 from tc_onnx.graph.timing import Race, race
 from tc_onnx.kernels.cpu.target import available_cores
@@ -29,7 +23,6 @@ from tc_onnx.selection import Selection
 from tc_onnx.tune.records import Cache
 from tc_onnx.tune.tuner import Progress, Tuner
 from tc_onnx.tune.workers import Workers
-from tc_onnx.verification.reference import Reference
 from tc_onnx.verification.verdict import Verifier
 
 _MOST_WORKERS = 6  # a generation has no more candidates to build
@@ -38,18 +31,18 @@ _MOST_WORKERS = 6  # a generation has no more candidates to build
 def optimize(options: Options, progress: Progress) -> tuple[Manifest, Race | None]:
     require_replaceable(options.output, options.model)
     model = Model(options.model)
-    input_types = pin(model, options.input_shapes, options.dims)
+    input_types = pin(model, options.input_shapes, options.dims, options.ranges)
     with ExitStack() as cleanup:
         scratch = cleanup.enter_context(scratch_folder(Path(tempfile.gettempdir())))
         deployment = find_deployment(options, scratch)
         workers = cleanup.enter_context(closing(Workers(deployment.backend, min(available_cores(), _MOST_WORKERS))))
 
         progress("Reading the model", None)
-        graph, reference = _examine(model, input_types, options.inputs, options.seed)
-        graph, _ = held_against_runs(graph, reference.feeds)
-        _warn_of_open_inputs(graph)
+        examined = examine(model, input_types, options.ranges, options.inputs, options.seed)
+        graph, reference = examined.graph, examined.reference
         tuner = Tuner(deployment.backend, workers, Cache(options.cache_dir), options.budget, progress)
-        compiler, drafts = Compiler(graph, tuner, deployment.appetite), cleanup.enter_context(staging(options.output))
+        compiler = Compiler(graph, tuner, deployment.appetite, examined.points)
+        drafts = cleanup.enter_context(staging(options.output))
         verifier = Verifier(graph, reference, options.atol, options.rtol)
         selection = Selection(compiler, verifier, deployment.provider, drafts)
         chosen = selection.choose(keep_all=options.keep_all)
@@ -73,7 +66,8 @@ def bench(bundle: Path, threads: int | None, rounds: int, inputs: Path | None) -
             raise RunError(f"the bundle's kernels cannot run here, since {why}")
     session, provider = open_bundle(bundle, threads), provider_of(manifest)
     model = Model(bundle / manifest.original)
-    _, reference = _examine(model, pin(model, manifest.input_shapes, {}), inputs)
+    shapes = manifest.input_shapes if inputs else manifest.input_shapes | manifest.typical_shapes
+    reference = examine(model, pin(model, shapes, {}), {}, inputs, seed=0).reference
     with explained(InputError, f"the bundle '{bundle}' does not run"):
         original = open_session(model.path, session_options(threads=threads), provider, as_deployed=True)
         library = bundle / manifest.library if manifest.library else None
@@ -82,21 +76,3 @@ def bench(bundle: Path, threads: int | None, rounds: int, inputs: Path | None) -
         return Benchmark(
             race(original, session, reference.feeds[0], rounds=rounds), threads if provider == CPU else None, error
         )
-
-
-def _examine(
-    model: Model, input_types: Mapping[str, onnx.TypeProto], inputs: Path | None, seed: int = 0
-) -> tuple[Graph, Reference]:
-    """The model's shapes and outputs. ONNX Runtime loads it first, so that all else can take it to be valid."""
-    with explained(InputError, f"ONNX Runtime cannot load '{model.path}'"):
-        session = open_session(model.path, session_options(optimised=False))
-    graph = analyse(model, input_types)
-    return graph, Reference(model, session, [load_feed(graph, inputs)] if inputs else generated_feeds(graph, seed=seed))
-
-
-def _warn_of_open_inputs(graph: Graph) -> None:
-    for value in graph.model.required_inputs:
-        if graph.sizes(value.name) is None:
-            shape = format_shape(shape_of(graph.types[value.name]) or ["?"])
-            advice = "what depends on it stays with ONNX Runtime until --input-shapes or --dim pins it"
-            warnings.warn(f"the input '{value.name}' has the open shape {shape}; {advice}", stacklevel=1)

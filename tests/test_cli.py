@@ -95,7 +95,7 @@ def test_optimize_then_bench(folder):
         (["model.onnx", "--input-shapes", "z:4x-1"], "is not a shape"),
         (["model.onnx", "--input-shapes", "z:4x40", "z:4x41"], "given twice"),
         (["model.onnx", "--dim", "length=3"], "no dimension named 'length'"),
-        (["model.onnx", "--dim", "batch=1:4"], "write NAME=N"),
+        (["model.onnx", "--dim", "batch=1:x"], "write NAME=N"),
         (["model.onnx", "--dim", "batch=99999999999"], "whole numbers from 0 to"),
         (["model.onnx", "--budget", "-1"], "0 or more seconds"),
         (["model.onnx", "--atol", "-1"], "atol must be 0 or more"),

@@ -115,15 +115,6 @@ def test_external_data_and_metadata_are_carried_over(tmp_path, node):
     assert tc_onnx.load(bundle).get_modelmeta().custom_metadata_map == {"licence": "open"}
 
 
-def test_open_dimensions_stay_with_onnx_runtime_and_the_user_is_told(tmp_path):
-    model = model_from_text("g (float[n, k] a, float[k, m] b) => (y) { y = MatMul(a, b) }")
-    with pytest.warns(UserWarning, match="open shape .*--input-shapes"):
-        bundle = optimised(model, tmp_path)
-    assert manifest(bundle)["library"] is None
-    assert "dimension 'n' is open" in manifest(bundle)["refusals"][0]["reason"]
-    assert (bundle / "model.onnx").read_bytes() == (tmp_path / "model.onnx").read_bytes()
-
-
 def test_two_bundles_with_the_same_kernel_names_work_side_by_side(tmp_path):
     models = [model_from_text(DENSE, w=normal(8, 41, seed=seed)) for seed in (1, 2)]
     bundles = [optimised(saved(model, tmp_path, f"{n}.onnx"), tmp_path / str(n)) for n, model in enumerate(models)]

@@ -1,13 +1,14 @@
 """What goes into a bundle."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from tc_onnx.fuse.plan import KernelCall, Plan
 from tc_onnx.graph.analysis import Graph
 from tc_onnx.graph.model import Node
+from tc_onnx.graph.open_dimensions import Point
 from tc_onnx.graph.regions import Region
 from tc_onnx.kernels.layouts import Panels
 from tc_onnx.kernels.workload import Workload
@@ -42,6 +43,7 @@ class Contents:
     values: dict[str, str]  # the graph's name for each tensor that it has
     tuned: dict[Workload, Tuned]
     refusals: dict[Node, str]
+    points: Sequence[Point] = ({},)  # the sizes that were tuned for, the most typical first
 
     @cached_property
     def ops(self) -> list[CustomOp]:

@@ -14,7 +14,8 @@ static void parallel_for(const tc_runtime *runtime, void (*task)(void *, size_t)
 
 static void *allocate(const tc_runtime *runtime, size_t bytes) {
     void *memory;
-    return succeeded(ORT_AllocatorAlloc(((const host *)runtime)->allocator, bytes, &memory)) ? memory : NULL;
+    size_t some = bytes ? bytes : 1; /* ONNX Runtime gives NULL for none */
+    return succeeded(ORT_AllocatorAlloc(((const host *)runtime)->allocator, some, &memory)) ? memory : NULL;
 }
 
 static void release(const tc_runtime *runtime, void *memory) {
@@ -32,25 +33,28 @@ static ort_status *fault(const char *where, int code) {
     return ORT_CreateStatus(code == TC_OUT_OF_MEMORY ? ORT_FAIL : ORT_INVALID_ARGUMENT, message);
 }
 
-static ort_status *run_steps(const tc_region *region, void **ports, char *workspace, const tc_runtime *runtime) {
+static ort_status *run_steps(const op_run *call, char *workspace, const tc_runtime *runtime) {
+    const tc_region *region = call->region;
     for (const tc_step *step = region->steps; step < region->steps + region->step_count; step++) {
         void *tensors[step->arity];
-        find_tensors(step, ports, workspace, tensors);
-        int status = step->kernel(tensors, NULL, runtime);
+        int64_t sizes[step->size_count + 1];
+        find_arguments(call, step, workspace, tensors, sizes);
+        int status = step->kernel(tensors, sizes, runtime);
         if (status) return fault(step->name, status);
     }
     return NULL;
 }
 
-static ort_status *run(const tc_region *region, void **ports, void *context) {
-    host call = {{parallel_for, allocate, release}, context, NULL};
-    TRY(ORT_KernelContext_GetAllocator(context, cpu_memory, &call.allocator));
-    char *workspace = region->workspace ? allocate(&call.runtime, region->workspace) : NULL;
-    ort_status *status = region->workspace && !workspace
-        ? fault(region->name, TC_OUT_OF_MEMORY)
-        : run_steps(region, ports, workspace, &call.runtime);
-    if (workspace) release(&call.runtime, workspace);
-    ORT_ReleaseAllocator(call.allocator);
+static ort_status *run(const op_run *call) {
+    host caller = {{parallel_for, allocate, release}, call->context, NULL};
+    size_t bytes = value_of(call->region->workspace, call);
+    TRY(ORT_KernelContext_GetAllocator(call->context, cpu_memory, &caller.allocator));
+    char *workspace = bytes ? allocate(&caller.runtime, bytes) : NULL;
+    ort_status *status = bytes && !workspace
+        ? fault(call->region->name, TC_OUT_OF_MEMORY)
+        : run_steps(call, workspace, &caller.runtime);
+    if (workspace) release(&caller.runtime, workspace);
+    ORT_ReleaseAllocator(caller.allocator);
     return status;
 }
 

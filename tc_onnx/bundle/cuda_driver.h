@@ -6,7 +6,7 @@
 typedef const struct {
     size_t position; /* in tc_kernels */
     const char *name, *cubin;
-    unsigned blocks, threads, shared;
+    unsigned threads, shared;
 } tc_kernel;
 
 enum { CUDA_INVALID_CONTEXT = 201 };

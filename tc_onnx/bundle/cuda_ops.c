@@ -121,28 +121,33 @@ static ort_status *check_alignment(const tc_region *region, void **ports) {
     return NULL;
 }
 
-static ort_status *launch(const tc_step *step, const loaded *kernels, void **ports, char *workspace, void *stream) {
+static ort_status *launch(const op_run *call, const tc_step *step, const loaded *kernels, char *workspace, void *stream) {
     tc_kernel *kernel = step->kernel;
-    void *function = kernels->functions[kernel->position], *tensors[step->arity], *arguments[step->arity];
-    find_tensors(step, ports, workspace, tensors);
+    void *tensors[step->arity], *arguments[step->arity + step->size_count];
+    int64_t sizes[step->size_count + 1], blocks = value_of(step->blocks, call);
+    find_arguments(call, step, workspace, tensors, sizes);
     for (size_t n = 0; n < step->arity; n++) arguments[n] = &tensors[n];
-    CALL(step->name, cuLaunchKernel, function, kernel->blocks, 1, 1, kernel->threads, 1, 1, kernel->shared, stream,
-         arguments, NULL);
+    for (size_t n = 0; n < step->size_count; n++) arguments[step->arity + n] = &sizes[n];
+    if (blocks > INT32_MAX) return misfit(call, "are too large: a kernel would need 2^31 blocks");
+    if (blocks)
+        CALL(step->name, cuLaunchKernel, kernels->functions[kernel->position], blocks, 1, 1, kernel->threads, 1, 1,
+             kernel->shared, stream, arguments, NULL);
     return NULL;
 }
 
 /* The last output is the workspace. Nothing reads a kernel's fault, since that would mean waiting for the GPU. */
-static ort_status *run(const tc_region *region, void **ports, void *context) {
-    char *workspace = ports[region->inputs + region->outputs - 1];
+static ort_status *run(const op_run *call) {
+    const tc_region *region = call->region;
+    char *workspace = call->ports[region->inputs + region->outputs - 1];
+    size_t start = value_of(region->zeroed.at, call), bytes = value_of(region->zeroed.bytes, call);
     loaded *kernels;
     void *stream;
-    TRY(check_alignment(region, ports));
+    TRY(check_alignment(region, call->ports));
     TRY(current_kernels(region, &kernels));
-    TRY(ORT_KernelContext_GetGPUComputeStream(context, &stream));
-    if (region->zeroed.bytes)
-        CALL(region->name, cuMemsetD8Async, (uintptr_t)workspace + region->zeroed.at, 0, region->zeroed.bytes, stream);
+    TRY(ORT_KernelContext_GetGPUComputeStream(call->context, &stream));
+    if (bytes) CALL(region->name, cuMemsetD8Async, (uintptr_t)workspace + start, 0, bytes, stream);
     for (const tc_step *step = region->steps; step < region->steps + region->step_count; step++)
-        if (step->kernel->blocks) TRY(launch(step, kernels, ports, workspace, stream));
+        TRY(launch(call, step, kernels, workspace, stream));
     return NULL;
 }
 

@@ -2,18 +2,24 @@
  * tc_regions. Calls may overlap, since each has a workspace of its own. */
 #include <pthread.h>
 #include <stdio.h>
-#include <string.h>
 
 #define TRY(call) do { ort_status *failure = (call); if (failure) return failure; } while (0)
 
 enum { REGION_COUNT = sizeof tc_regions / sizeof *tc_regions, LONGEST_MESSAGE = 512 };
+
+/* One run of one op. */
+typedef struct {
+    const tc_region *region;
+    void *context, **ports;
+    int64_t *numbers;
+} op_run;
 
 /* The device's file follows this one, and defines these. */
 static int has_obstacle(char *why, size_t size);
 static const char *provider(const ort_op *op);
 static ort_status *start(void); /* before the first node is created */
 static void stop(void);         /* after the last is destroyed */
-static ort_status *run(const tc_region *region, void **ports, void *context);
+static ort_status *run(const op_run *call);
 
 static ort_api ort;
 static ort_op ops[REGION_COUNT];
@@ -26,48 +32,88 @@ static int succeeded(ort_status *status) {
     return !status;
 }
 
-static ort_status *check_type(void *value, const tc_type *expected) {
-    void *info;
+static int64_t value_of(tc_number number, const op_run *call) { return number < 0 ? call->numbers[~number] : number; }
+
+static ort_status *misfit(const op_run *call, const char *how) {
+    char message[LONGEST_MESSAGE];
+    snprintf(message, sizeof message, "the inputs of %s %s", call->region->name, how);
+    return ORT_CreateStatus(ORT_INVALID_ARGUMENT, message);
+}
+
+static ort_status *get_input(const op_run *call, size_t n, void **value) {
+    TRY(ORT_KernelContext_GetInput(call->context, n, value));
+    return *value ? NULL : ORT_CreateStatus(ORT_FAIL, "the model does not belong to this library");
+}
+
+static ort_status *read_shape(const op_run *call, size_t n, int64_t *shape) {
+    const tc_type *expected = &call->region->ports[n];
+    void *value, *info;
     int element;
     size_t rank;
-    int64_t shape[expected->rank + 1];
+    TRY(get_input(call, n, &value));
     TRY(ORT_GetTensorTypeAndShape(value, &info));
     int fits = succeeded(ORT_GetTensorElementType(info, &element)) && element == expected->element
         && succeeded(ORT_GetDimensionsCount(info, &rank)) && rank == expected->rank
-        && succeeded(ORT_GetDimensions(info, shape, rank)) && !memcmp(shape, expected->shape, rank * sizeof *shape);
+        && succeeded(ORT_GetDimensions(info, shape, rank));
     ORT_ReleaseTensorTypeAndShapeInfo(info);
-    if (fits) return NULL;
-    return ORT_CreateStatus(ORT_INVALID_ARGUMENT, "an input differs from the shape that the bundle was built for");
+    return fits ? NULL : misfit(call, "differ in type or rank from those that the bundle was built for");
 }
 
-static ort_status *find_ports(const tc_region *region, void *context, void **ports) {
-    size_t inputs;
-    TRY(ORT_KernelContext_GetInputCount(context, &inputs));
-    if (inputs != region->inputs) return ORT_CreateStatus(ORT_FAIL, "the model does not belong to this library");
-    for (size_t n = 0; n < inputs + region->outputs; n++) {
-        const tc_type *type = &region->ports[n];
-        void *value;
-        if (n < inputs) TRY(ORT_KernelContext_GetInput(context, n, &value));
-        else TRY(ORT_KernelContext_GetOutput(context, n - inputs, type->shape, type->rank, &value));
-        if (!value) return ORT_CreateStatus(ORT_FAIL, "the model does not belong to this library");
-        if (n < inputs && type->element) TRY(check_type(value, type));
-        TRY(ORT_GetTensorMutableData(value, &ports[n]));
+static ort_status *work_out_numbers(const op_run *call) {
+    const tc_numbers *numbers = &call->region->numbers;
+    for (size_t n = 0; n < numbers->given; n++) {
+        tc_dimension source = numbers->dimensions[n];
+        int64_t shape[call->region->ports[source.port].rank];
+        TRY(read_shape(call, source.port, shape));
+        call->numbers[n] = shape[source.axis];
     }
+    int verdict = numbers->work_out(call->numbers);
+    if (verdict == TC_SIZES_TOO_SMALL) return misfit(call, "are too small: a result would have a negative size");
+    if (verdict == TC_SIZES_TOO_LARGE)
+        return misfit(call, "are too large: an open size must be below 2^31, as must an open tensor's count on a GPU");
     return NULL;
 }
 
-static void find_tensors(const tc_step *step, void **ports, char *workspace, void **tensors) {
+static ort_status *find_input(const op_run *call, size_t n, void **value) {
+    const tc_type *type = &call->region->ports[n];
+    int64_t shape[type->rank + 1];
+    if (type->element) TRY(read_shape(call, n, shape));
+    for (size_t axis = 0; axis < type->rank; axis++)
+        if (shape[axis] != value_of(type->shape[axis], call))
+            return misfit(call, "disagree with each other, or with the shape that the bundle was built for");
+    return get_input(call, n, value);
+}
+
+static ort_status *make_output(const op_run *call, size_t n, void **value) {
+    const tc_type *type = &call->region->ports[n];
+    int64_t shape[type->rank + 1];
+    for (size_t axis = 0; axis < type->rank; axis++) shape[axis] = value_of(type->shape[axis], call);
+    TRY(ORT_KernelContext_GetOutput(call->context, n - call->region->inputs, shape, type->rank, value));
+    return *value ? NULL : ORT_CreateStatus(ORT_FAIL, "the model does not belong to this library");
+}
+
+static void find_arguments(const op_run *call, const tc_step *step, char *workspace, void **tensors, int64_t *sizes) {
     for (size_t n = 0; n < step->arity; n++) {
         tc_place place = step->places[n];
-        tensors[n] = place.area == TC_PORT ? ports[place.at] : workspace + place.at;
+        tensors[n] = place.area == TC_PORT ? call->ports[place.at] : workspace + value_of(place.at, call);
     }
+    for (size_t n = 0; n < step->size_count; n++) sizes[n] = value_of(step->sizes[n], call);
 }
 
 static ort_status *compute(void *state, void *context) {
     const tc_region *region = state;
-    void *ports[region->inputs + region->outputs];
-    TRY(find_ports(region, context, ports));
-    return run(region, ports, context);
+    void *ports[region->inputs + region->outputs], *value;
+    int64_t numbers[region->numbers.count + 1];
+    op_run call = {region, context, ports, numbers};
+    size_t inputs;
+    TRY(ORT_KernelContext_GetInputCount(context, &inputs));
+    if (inputs != region->inputs) return ORT_CreateStatus(ORT_FAIL, "the model does not belong to this library");
+    TRY(work_out_numbers(&call));
+    for (size_t n = 0; n < inputs + region->outputs; n++) {
+        TRY(n < inputs ? find_input(&call, n, &value) : make_output(&call, n, &value));
+        TRY(ORT_GetTensorMutableData(value, &ports[n]));
+    }
+    return run(&call);
 }
 
 static ort_status *create(const ort_op *op, ort_api api, const void *info, void **state) {

@@ -12,7 +12,6 @@ from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.kernels.cuda.driver import oldest_driver
 from tc_onnx.kernels.cuda.kernel import Kernel as CudaKernel
 from tc_onnx.kernels.workload import Workload
-from tc_onnx.lang.ir import number
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ def _for_cuda(kernels: Sequence[CudaKernel]) -> DeviceCode:
     for position, kernel in enumerate(kernels):
         name, launch = kernel.workload.name, kernel.launch
         cubin = "".join(f"\\{byte:o}" for byte in kernel.binary.cubin)
-        shape = f"{number(launch.blocks)}, {launch.threads}, {launch.shared}"
+        shape = f"{launch.threads}, {launch.shared}"
         declarations += [
             f'static _Alignas(16) const char {name}_cubin[] = "{cubin}";',
             f'static tc_kernel {name} = {{{position}, "{name}", {name}_cubin, {shape}}};',

@@ -12,8 +12,10 @@ from tc_onnx.bundle.models import original_model, rewritten_model
 from tc_onnx.bundle.obstacle import obstacle
 from tc_onnx.bundle.weights import Weights
 from tc_onnx.errors import RunError
+from tc_onnx.graph.open_dimensions import OpenDimensions
 from tc_onnx.graph.sessions import Provider, Session, open_session, session_options
 from tc_onnx.graph.timing import Race
+from tc_onnx.lang.transform import value_of
 from tc_onnx.tune.backend import Backend
 
 _ORIGINAL = "original.onnx"
@@ -63,6 +65,15 @@ class Draft:
             target=self.backend.target,
             threads=self.backend.threads,
             input_shapes={name: list(shape) for name, shape in shapes.items() if shape is not None},
+            open_dimensions={
+                label: sorted({point[name] for point in contents.points})
+                for name, label in OpenDimensions(graph, {}).labels.items()
+            },
+            typical_shapes={
+                name: [value_of(extent, contents.points[0]) for extent in graph.shapes[name]]
+                for name, shape in shapes.items()
+                if shape is None and name in graph.shapes
+            },
             nodes={
                 "before": len(graph.model.nodes),
                 "after": len(contents.parts if self.library else graph.model.nodes),

@@ -30,6 +30,8 @@ class Manifest:
     timing: dict[str, Any] | None
     caveat: str | None = None
     unsteady_outputs: dict[str, str] = field(default_factory=dict)
+    open_dimensions: dict[str, list[int]] = field(default_factory=dict)
+    typical_shapes: dict[str, list[int]] = field(default_factory=dict)
 
     @property
     def is_for_cuda(self) -> bool:
@@ -50,7 +52,12 @@ class Manifest:
             if data["format"] != FORMAT:
                 raise InputError(f"'{folder}' has bundle format {data['format']}; this tc-onnx reads format {FORMAT}")
             manifest = cls(**{name: data[name] for name in cls.__dataclass_fields__ if name in data})
-            kinds = (manifest.threads, int), (manifest.input_shapes, dict), (manifest.target, dict)
+            kinds = (
+                (manifest.threads, int),
+                (manifest.input_shapes, dict),
+                (manifest.target, dict),
+                (manifest.typical_shapes, dict),
+            )
             if not all(isinstance(value, kind) for value, kind in kinds):
                 raise TypeError
             for name in (manifest.library or MODEL, manifest.original):

@@ -32,8 +32,8 @@ def rewritten_model(contents: Contents, weights: Weights, domain: str) -> onnx.M
     stored = [o for o in dict.fromkeys(operands) if o.value in graph.constants or o.value in model.initializers]
 
     def typed(value: onnx.ValueInfoProto) -> onnx.ValueInfoProto:
-        is_known = graph.sizes(value.name) is not None or value in model.inputs
-        return _copy(value, type=graph.types[value.name]) if is_known else value
+        is_known = graph.sizes(value.name) is not None or value in model.inputs or not value.HasField("type")
+        return _copy(value, type=graph.types[value.name]) if is_known and value.name in graph.types else value
 
     # ONNX Runtime needs the types of a custom op's outputs, and fuses what follows only if it has their shapes.
     declared = {value.name: value for value in model.proto.graph.value_info}

@@ -25,6 +25,7 @@ DTYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype 
 
 # Random results must stay random, and ONNX Runtime must still see a quantised pattern.
 _NEVER_FOLDED = ("Random", "Bernoulli", "Multinomial", "Dropout", "DequantizeLinear", "QuantizeLinear")
+_MISINFERRED = ("ConvTranspose",)  # for which ONNX may even get the rank wrong
 _SMALL = 1024  # elements of a constant that could be a shape, an axis or a bound
 _MOST_SIZES = 64  # elements of a tensor that is followed as expressions of sizes
 _MOST_PASSES = 4
@@ -151,7 +152,7 @@ class _Folder:
         graph = self.graph
         inner = next(filter(graph.is_inner, call.outputs), None)  # a call within a call has no number of its own
         scope = f"{inner}/" if inner else f"{self.model.unused_prefix}{call.number}/"
-        if (body := body_of(call, self.model, graph.types, scope)) is None:
+        if (body := body_of(call, graph, scope)) is None:
             return
         remaining = [node for node in body.nodes if not self.fold(node)]
         needed, nodes = set(call.outputs), []
@@ -180,7 +181,8 @@ class _Folder:
             return
         names = {e: f"e{n}" for n, e in enumerate(e for x in node.inputs for e in graph.shape(x) or () if e.variables)}
         extents = {label: extent for extent, label in names.items()}
-        ruled = self._by_rule(node) if names or graph.arithmetic.keys() & set(node.inputs) else None
+        is_open = bool(names or graph.arithmetic.keys() & set(node.inputs))
+        ruled = self._by_rule(node) if is_open or node.proto.op_type in _MISINFERRED else None
         for name, found in self._by_onnx(node, names).items():
             shape: Shape | None = ruled
             if shape is None and (inferred := shape_of(found)) is not None:

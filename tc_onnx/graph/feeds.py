@@ -2,6 +2,7 @@
 
 import math
 import zipfile
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -18,8 +19,8 @@ from tc_onnx.graph.model import Array
 from tc_onnx.graph.pinning import format_shape, shape_of
 from tc_onnx.graph.roles import Role, roles
 from tc_onnx.graph.sessions import Feed
+from tc_onnx.lang.transform import value_of
 
-_OPEN_BATCH, _OPEN_EXTENT = 1, 32
 _SEQUENCE_LENGTH = 3
 
 
@@ -30,26 +31,20 @@ class _Style(Enum):
 
 
 def generated_feeds(graph: Graph, sizes: Mapping[str, int] | None = None, *, seed: int = 0) -> list[Feed]:
-    """One feed in each style. `sizes` are for named open dimensions; the others get plausible ones."""
-    open_sizes = dict(sizes or {})
-
-    def size(extent: int | str, axis: int) -> int:
-        if isinstance(extent, int):
-            return extent
-        plausible = _OPEN_EXTENT if axis else _OPEN_BATCH
-        return open_sizes.setdefault(extent, plausible) if extent else plausible
-
+    """One feed in each style. `sizes` are for the graph's size variables."""
+    known = defaultdict(lambda: 1, sizes or {})
     tensors = {value.name: _tensor_type(value.name, graph.types[value.name]) for value in graph.model.required_inputs}
-    declared = {name: shape_of(tensor) or () for name, tensor in tensors.items()}
-    shapes = {name: tuple(size(extent, axis) for axis, extent in enumerate(each)) for name, each in declared.items()}
 
     def extents(name: str) -> tuple[int, ...] | None:
-        shape = shapes.get(name) or (shape_of(graph.types[name]) if name in graph.types else None)
-        return tuple(d if isinstance(d, int) else open_sizes.get(d, 1) for d in shape) if shape else None
+        shape = graph.shape(name)
+        return tuple(max(0, value_of(extent, known)) for extent in shape) if shape else None
 
-    lengths = [
-        shapes[name][n] for name, each in declared.items() for n, d in enumerate(each) if n and isinstance(d, str)
-    ]
+    def declared(name: str) -> tuple[int, ...]:
+        """The shape of what a sequence or an optional holds has no variables."""
+        return tuple(d if isinstance(d, int) else _SEQUENCE_LENGTH for d in shape_of(tensors[name]) or ())
+
+    shapes = {name: extents(name) or declared(name) for name in tensors}
+    lengths = [shapes[name][n] for name in tensors for n, e in enumerate(graph.shape(name) or ()) if n and e.variables]
     found, random = roles(graph, extents, min(lengths, default=1)), np.random.default_rng(seed)
 
     def generate(name: str, style: _Style) -> Any:

@@ -1,13 +1,18 @@
 """The nodes that a call stands for: those of a model-local function, or of an operator that ONNX defines as one."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import onnx
 from onnx import helper
 
 from tc_onnx.graph.model import Model, Node, subgraphs
+
+if TYPE_CHECKING:
+    from tc_onnx.graph.analysis import Graph
 
 # ONNX defines these as functions too, but each has a pattern that fuses better or keeps more precision.
 PRIMITIVE = frozenset(
@@ -26,10 +31,10 @@ class Body(NamedTuple):
     results: list[Node]  # an Identity for each of the call's outputs
 
 
-def body_of(call: Node, model: Model, types: Mapping[str, onnx.TypeProto], scope: str) -> Body | None:
+def body_of(call: Node, graph: Graph, scope: str) -> Body | None:
     """The names of the body's own values start with `scope`."""
-    function = _standard_function(call, types) if call.is_standard else _local_function(call, model)
-    if function is None or any(any(subgraphs(node)) for node in function.node):
+    function = _standard_function(call, graph.types) if call.is_standard else _local_function(call, graph.model)
+    if function is None or dispute(call, graph) or any(any(subgraphs(node)) for node in function.node):
         return None
     opset = _opset(function) or call.opset
     attributes = {attribute.name: attribute for attribute in (*function.attribute_proto, *call.proto.attribute)}
@@ -50,6 +55,23 @@ def body_of(call: Node, model: Model, types: Mapping[str, onnx.TypeProto], scope
     nodes, outputs = list(map(instance, function.node)), zip(function.output, call.proto.output, strict=False)
     copies = [helper.make_node("Identity", [renamed(inner)], [outer]) for inner, outer in outputs if outer]
     return Body(nodes, [Node(call.number, copy, opset) for copy in copies])
+
+
+def dispute(call: Node, graph: Graph) -> str | None:
+    """Where ONNX Runtime's own kernel for the call may depart from ONNX's function."""
+    if call.is_standard and call.proto.op_type == "MeanVarianceNormalization":
+        return "values that do not vary"
+    if not call.is_standard or call.proto.op_type != "Attention":
+        return None
+    queries, keys, _, mask, past, *_ = *call.proto.input, "", ""
+    if any(call.proto.output[3:]):
+        return "the scores that are masked"
+    if mask in graph.types and graph.types[mask].tensor_type.elem_type != onnx.TensorProto.BOOL:
+        return "a row that a mask fills with the lowest float"
+    is_causal = any(attribute.name == "is_causal" and attribute.i for attribute in call.proto.attribute)
+    if is_causal and past and len({(graph.shape(name) or ())[-2:-1] for name in (queries, keys)}) > 1:
+        return "one causal query with several new keys"
+    return None
 
 
 def _standard_function(call: Node, types: Mapping[str, onnx.TypeProto]) -> onnx.FunctionProto | None:

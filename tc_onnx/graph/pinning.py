@@ -1,6 +1,6 @@
 """The user's shapes, held against what the model declares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import onnx
 
@@ -22,16 +22,22 @@ def format_shape(shape: Sequence[int | str]) -> str:
     return "x".join(str(extent) or "?" for extent in shape) or "scalar"
 
 
-def pin(model: Model, shapes: Mapping[str, Sequence[int]], dims: Mapping[str, int]) -> dict[str, onnx.TypeProto]:
+def pin(
+    model: Model, shapes: Mapping[str, Sequence[int]], dims: Mapping[str, int], kept_open: Collection[str] = ()
+) -> dict[str, onnx.TypeProto]:
     """Each input's type. A named dimension that is pinned in one input is pinned in all that are not given."""
     declared = {value.name: shape_of(value.type) for value in model.inputs}
     _require_known("input", shapes, [value.name for value in model.inputs if value.type.HasField("tensor_type")])
     _require_known(
-        "dimension", dims, [d for shape in declared.values() for d in shape or () if isinstance(d, str) and d]
+        "dimension",
+        [*dims, *kept_open],
+        [d for shape in declared.values() for d in shape or () if isinstance(d, str) and d],
     )
     named = dict(dims)
     for name, shape in shapes.items():
         _bind(name, shape, declared[name], named)
+    for name in named.keys() & set(kept_open):
+        raise InputError(f"the dimension '{name}' has a range, but an input's shape pins it to {named[name]}")
 
     types = {value.name: value.type for value in model.inputs}
     for name, own in declared.items():
@@ -54,7 +60,7 @@ def _bind(name: str, shape: Sequence[int], declared: Shape | None, named: dict[s
             raise InputError(f"{misfit}: '{own}' is already pinned to {named[own]}")
 
 
-def _require_known(kind: str, given: Mapping[str, object], known: Sequence[str]) -> None:
+def _require_known(kind: str, given: Collection[str], known: Sequence[str]) -> None:
     for name in given:
         if name not in known:
             names = ", ".join(f"'{each}'" for each in dict.fromkeys(known)) or "none"

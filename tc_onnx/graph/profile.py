@@ -28,7 +28,8 @@ class Cost:
 def costs(graph: Graph, feed: Feed, threads: int | None, folder: Path) -> list[Cost]:
     """Optimised nodes are matched to original ones by the values that both graphs have."""
     optimised = _optimised_model(graph.model.path, folder)
-    seconds = node_seconds(folder / "optimised.onnx", session_options(threads=threads, optimised=False), feed, folder)
+    options = session_options(threads=threads, optimised=False, timed=True)
+    seconds = node_seconds(folder / "optimised.onnx", options, feed, folder)
     producers = {name: node for node in graph.nodes for name in node.outputs}
     originals = {name for node in graph.model.nodes for name in node.outputs}
     writers = {name: node.name for node in optimised.graph.node for name in node.output if name}

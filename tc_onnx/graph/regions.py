@@ -1,11 +1,13 @@
 """Cuts a graph into regions, each of which can run as one node."""
 
 from collections import defaultdict
-from collections.abc import Container
-from dataclasses import dataclass
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
 
 from tc_onnx.graph.analysis import Graph
 from tc_onnx.graph.model import Node
+from tc_onnx.graph.sizes import Origin
+from tc_onnx.lang.ir import Var
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,7 @@ class Region:
     nodes: tuple[Node, ...]
     inputs: tuple[str, ...]  # constants too
     outputs: tuple[str, ...]
+    sizes: dict[Var, Origin] = field(default_factory=dict, compare=False)  # a dimension of an input for each variable
 
 
 def partition(graph: Graph, ours: Container[Node]) -> list[Region | Node]:
@@ -25,7 +28,8 @@ def partition(graph: Graph, ours: Container[Node]) -> list[Region | Node]:
     steps: dict[tuple[int, bool], list[Node]] = defaultdict(list)
     is_foreign: dict[str, bool] = defaultdict(bool)
     for node in graph.nodes:
-        level = max((levels[name] + (is_foreign[name] and node in ours) for name in node.inputs), default=0)
+        needed = [*node.inputs, *graph.origins_of(node)] if node in ours else node.inputs
+        level = max((levels[name] + (is_foreign[name] and node in ours) for name in needed), default=0)
         steps[level, node not in ours].append(node)
         for name in node.outputs:
             levels[name], is_foreign[name] = level, node not in ours
@@ -36,9 +40,18 @@ def partition(graph: Graph, ours: Container[Node]) -> list[Region | Node]:
         escaping.update(name for node in nodes for name in node.inputs if (levels[name], is_foreign[name]) != step)
     parts: list[Region | Node] = []
     for (_, foreign), nodes in sorted(steps.items()):
-        written = dict.fromkeys(name for node in nodes for name in node.outputs)
-        inputs = dict.fromkeys(name for node in nodes for name in node.inputs if name not in written)
-        parts += (
-            nodes if foreign else [Region(tuple(nodes), tuple(inputs), tuple(filter(escaping.__contains__, written)))]
-        )
+        # Arithmetic on sizes is ours only so that it does not cut a region in two.
+        is_trivial = all(name in graph.arithmetic for node in nodes for name in node.outputs)
+        parts += nodes if foreign or is_trivial else [_region(graph, nodes, escaping)]
     return parts
+
+
+def _region(graph: Graph, nodes: Sequence[Node], escaping: Container[str]) -> Region:
+    """A size that is no whole dimension of an input is read where it first appeared, which becomes an input too."""
+    written = dict.fromkeys(name for node in nodes for name in node.outputs)
+    inputs = dict.fromkeys(name for node in nodes for name in node.inputs if name not in written)
+    at_hand = {e: Origin(name, axis) for name in reversed(inputs) for axis, e in enumerate(graph.shape(name) or ())}
+    used = frozenset().union(*map(graph.variables_of, (*inputs, *written)))
+    sizes = {v: at_hand.get(v, origin) for v, origin in graph.variables.origins.items() if v in used}
+    inputs |= dict.fromkeys(origin.value for origin in sizes.values())
+    return Region(tuple(nodes), tuple(inputs), tuple(filter(escaping.__contains__, written)), sizes)

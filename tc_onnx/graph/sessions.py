@@ -26,11 +26,17 @@ _SPIN_MICROSECONDS = 3000
 _ONLY_FATAL = 4  # other messages come back as exceptions, which are reported once
 
 
-def session_options(*, threads: int | None = None, optimised: bool = True, library: Path | None = None) -> Any:
+def session_options(
+    *, threads: int | None = None, optimised: bool = True, timed: bool = False, library: Path | None = None
+) -> Any:
+    """A session that is neither optimised nor timed spares memory: it copies no weight and keeps no spare buffer."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or 0
     if not optimised:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimised and not timed:
+        options.add_session_config_entry("session.disable_prepacking", "1")
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
     if library:
         options.register_custom_ops_library(str(library.resolve()))
     return options

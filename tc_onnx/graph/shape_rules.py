@@ -41,11 +41,6 @@ def _reshape(node: OpenNode) -> Shape:
     missing = quotient(source, [extent for extent in wanted if extent is not index(-1)])
     # Unless the counts surely agree, only ONNX Runtime can tell whether the node runs.
     node.is_opaque = missing is None or (index(-1) not in wanted and missing is not index(1))
-    if node.is_opaque:  # and a size of 0 would copy another
-        return [
-            e if e is not index(-1) and (node.lowest(e) > 0 or source[n : n + 1] == (e,)) else None
-            for n, e in enumerate(wanted)
-        ]
     return [missing if extent is index(-1) else extent for extent in wanted]
 
 
@@ -58,6 +53,11 @@ def _squeeze(node: OpenNode) -> None:
     for extent in (node.shape()[axis] for axis in node.numbers("axes")):
         node.sizes.require_equal(extent, index(1))
         node.is_opaque |= extent is not index(1)
+
+
+def _split(node: OpenNode) -> None:
+    if parts := node.numbers("split", []):
+        _same(node, [node.shape()[node.attribute("axis")], index(sum(parts))])
 
 
 def _concat(node: OpenNode) -> Shape:
@@ -140,20 +140,25 @@ def _places(node: OpenNode, taps: Sequence[Expr]) -> Shape:
             places.append((size + (stride - 1)) // stride)
         elif node.attribute("ceil_mode"):
             places.append(call("min", room + (stride - 1), size + before - 1) // stride + 1)
-        else:
+        elif node.proto.op_type == "Conv":
             places.append(room // stride + 1)
+        else:  # ONNX Runtime rounds towards zero, so a pool has one window even where that does not quite fit
+            places.append(call("max", room, call("min", room + (stride - 1), 0)) // stride + 1)
     return places
 
 
 def _conv_transpose(node: OpenNode) -> Shape:
     x, weights, groups = node.shape(0), node.shape(1), node.attribute("group")
-    if node.attribute("output_shape") or node.attribute("auto_pad").startswith("SAME"):
-        raise Unknown
     _same(node, [x[1], weights[0]])
+    if wanted := node.attribute("output_shape"):
+        return [x[0], weights[1] * groups, *map(index, wanted[2 - len(x) :])]
     slides = zip(_slides(node, weights[2:]), node.attribute("output_padding") or [0] * len(x[2:]), strict=True)
     places = [
         (size - 1) * stride + reach + extra - before - after for (size, stride, reach, before, after), extra in slides
     ]
+    if node.attribute("auto_pad").startswith("SAME"):  # ONNX Runtime cuts down to that size, but never pads up to it
+        strides = node.attribute("strides") or [1] * len(places)
+        places = [call("min", place, size * stride) for place, size, stride in zip(places, x[2:], strides, strict=True)]
     return [x[0], weights[1] * groups, *places]
 
 
@@ -223,6 +228,7 @@ RULES: dict[str, Rule] = dict.fromkeys(_BROADCASTING.split(), _elementwise) | {
     "Resize": _resize,
     "Slice": _slice,
     "SpaceToDepth": partial(_blocks, spreads=False),
+    "Split": _split,
     "Squeeze": _squeeze,
     "Tile": _tile,
 }

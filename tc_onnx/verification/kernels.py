@@ -1,6 +1,6 @@
 """Checks kernels one by one, each on the original's own intermediate values, so that no error is passed on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from tc_onnx.graph.sessions import Feed
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.evaluate import evaluate
 from tc_onnx.lang.ir import Comprehension, Statement, Tensor
+from tc_onnx.lang.transform import bind_sizes, value_of
 from tc_onnx.lang.traverse import reads
 from tc_onnx.tune.backend import Runner
 from tc_onnx.verification.sensitivity import Sensitivity
@@ -48,6 +49,7 @@ def _results(
 ) -> Iterator[tuple[KernelCall, str, Array]]:
     """What each kernel gives for a value of the original. Later kernels get the original's in its place."""
     arrays: dict[str, Array] = {}
+    sizes = {variable.name: expected[value].shape[axis] for variable, (value, axis) in op.region.sizes.items()}
 
     def operand(name: str) -> Array:
         if name in arrays:
@@ -57,19 +59,21 @@ def _results(
 
     for call in op.plan.calls:
         comprehension, kernel = call.workload.comprehension, contents.tuned[call.workload].kernel
-        inputs = [operand(name).reshape(t.sizes) for name, t in zip(call.inputs, comprehension.inputs, strict=True)]
-        outputs = runner.run(kernel, inputs) if runner else evaluate(comprehension, inputs)
+        own = {v.name: value_of(size, sizes) for v, size in zip(comprehension.size_variables, call.sizes, strict=True)}
+        shapes = [tensor.sizes for tensor in bind_sizes(comprehension, own).inputs]
+        inputs = [operand(name).reshape(shape) for name, shape in zip(call.inputs, shapes, strict=True)]
+        outputs = runner.run(kernel, inputs, own) if runner else evaluate(comprehension, inputs, own)
         for name, output in zip(call.outputs, outputs, strict=True):
             arrays[name] = stored = output.reshape(-1)
             if (value := contents.values.get(name)) is not None:
-                wanted, places = expected[value], _places(op.plan, name)
+                wanted, places = expected[value], _places(op.plan, name, sizes)
                 with np.errstate(over="ignore"):  # a narrow value may be stored as a float
                     actual = stored[places].astype(wanted.dtype).reshape(wanted.shape)
                 yield call, value, actual
                 stored[places] = wanted.reshape(-1)
 
 
-def _places(plan: Plan, name: str) -> Array | slice:
+def _places(plan: Plan, name: str, sizes: Mapping[str, int]) -> Array | slice:
     """Where in a tensor's memory its elements lie, in the order in which it was defined."""
     if (view := plan.originals.get(name)) is None:
         return slice(None)
@@ -78,7 +82,8 @@ def _places(plan: Plan, name: str) -> Array | slice:
     lookup = Comprehension(
         "places", (stored,), (defined,), (Statement(defined, view.indices, stored(*read.subscripts)),)
     )
-    return evaluate(lookup, [np.arange(np.prod(stored.sizes, dtype=int)).reshape(stored.sizes)])[0].reshape(-1)
+    shape = [value_of(extent, sizes) for extent in stored.shape]
+    return evaluate(lookup, [np.arange(np.prod(shape, dtype=int)).reshape(shape)], sizes)[0].reshape(-1)
 
 
 def _intermediates(contents: Contents, given: Feed) -> Feed:

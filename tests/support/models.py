@@ -27,7 +27,7 @@ def oracle(model, feed):
     """Unoptimised ONNX Runtime."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 3
+    options.log_severity_level = 4
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"]).run(None, feed)
 
@@ -113,3 +113,35 @@ def convnet(dtype=np.float32, batch=2, size=16, stem=8, blocks=((8, 1), (32, 2))
     op("Gemm", features, random(classes, depth, fan_in=depth), random(classes), transB=1)
     image = helper.make_tensor_value_info("image", net.element, [batch, 3, size, size])
     return net.model("convnet", [image], [batch, classes], opset=17, ir_version=8)
+
+
+def decoder(width=16, heads=2, vocabulary=101):
+    """One causal layer with a cache of keys and values, and a mask over both the cache and the new tokens."""
+    net = Network(np.float32)
+    op, random, depth = net.op, net.random, width // heads
+
+    def size(x, axis):
+        return op("Gather", op("Shape", x), np.int64(axis))
+
+    def by_heads(x):
+        split = op("Reshape", op("MatMul", x, random(width, width)), np.array([0, 0, heads, depth]))
+        return op("Transpose", split, perm=[0, 2, 1, 3])
+
+    past, total = size("keys", 2), op("Add", size("keys", 2), size("ids", 1))
+    positions = op("Range", past, total, np.int64(1))
+    x = op("Add", op("Gather", random(vocabulary, width), "ids"), op("Gather", random(1024, width), positions))
+    keys, values = (op("Concat", cache, by_heads(x), axis=2) for cache in ("keys", "values"))
+    is_past = op("LessOrEqual", op("Range", np.int64(0), total, np.int64(1)), op("Unsqueeze", positions, np.array([1])))
+    is_seen = op("And", is_past, op("Cast", op("Unsqueeze", "mask", np.array([1, 2])), to=onnx.TensorProto.BOOL))
+    scores = op("MatMul", by_heads(x), op("Transpose", keys, perm=[0, 1, 3, 2]))
+    mixed = op("MatMul", op("Softmax", op("Where", is_seen, scores, -1e9)), values)
+    joined = op("Reshape", op("Transpose", mixed, perm=[0, 2, 1, 3]), np.array([0, 0, width]))
+    op("MatMul", op("Add", x, joined), random(width, vocabulary))
+    shapes = {"ids": ["batch", "length"], "mask": ["batch", "total"]}
+    inputs = [helper.make_tensor_value_info(name, onnx.TensorProto.INT64, shape) for name, shape in shapes.items()]
+    inputs += [
+        helper.make_tensor_value_info(n, net.element, ["batch", heads, "past", depth]) for n in ("keys", "values")
+    ]
+    model = net.model("decoder", inputs, ["batch", "length", vocabulary], opset=17, ir_version=8)
+    model.graph.output.extend(helper.make_tensor_value_info(name, net.element, [None] * 4) for name in (keys, values))
+    return model

@@ -1,0 +1,64 @@
+"""Random graphs through the whole product, held against unoptimised ONNX Runtime. `make fuzz` runs thousands."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tc_onnx.accuracy import TOLERANCE
+from tc_onnx.graph.sessions import open_session, session_options
+from tests.gpu.bridge import open_bridged
+from tests.support.bundles import manifest, optimised
+from tests.support.graphs import random_graph
+from tests.support.models import oracle
+
+CPU_SEEDS = range(*map(int, os.environ.get("TC_TEST_GRAPHS", "0:24").split(":")))
+CUDA_SEEDS = range(*map(int, os.environ.get("TC_TEST_CUDA_GRAPHS", "0:6").split(":")))
+
+
+def bundle_for(model, feeds, folder, **options):
+    np.savez(folder / "feed.npz", **feeds[0])
+    bundle = optimised(model, folder, load_inputs=folder / "feed.npz", **options)
+    assert not [refusal for refusal in manifest(bundle)["refusals"] if "kernel failed" in refusal["reason"]]
+    return bundle
+
+
+def assert_agrees(session, model, feeds):
+    for feed in feeds:
+        for actual, expected in zip(session.run(None, feed), oracle(model, feed), strict=True):
+            # Each input is near 1, so a result near 0 may come of cancellation.
+            scale = max(1, np.abs(expected[np.isfinite(expected)]).max(initial=0))
+            np.testing.assert_allclose(actual, expected, rtol=0, atol=TOLERANCE * scale, strict=True)
+
+
+@pytest.mark.parametrize("seed", CPU_SEEDS)
+def test_on_the_cpu(seed, tmp_path):
+    model, feeds = random_graph(seed)
+    bundle = bundle_for(model, feeds, tmp_path)
+    options = session_options(threads=2, library=next(bundle.glob("*.so"), None))
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # so that a sanitizer sees each tensor's ends
+    assert_agrees(open_session(bundle / "model.onnx", options), model, feeds)
+
+
+@pytest.mark.slow
+def test_under_address_sanitizer(pytestconfig):
+    names = ("libasan.so", "libstdc++.so")  # the second, so that the first can wrap ONNX Runtime's exceptions
+    preloaded = [subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip() for name in names]
+    environment = {"CC": "gcc -fsanitize=address", "LD_PRELOAD": " ".join(preloaded), "ASAN_OPTIONS": "detect_leaks=0"}
+    command = [sys.executable, "-m", "pytest", "-q", "-s", f"{__file__}::test_on_the_cpu"]
+    environment = os.environ | environment | {"TC_TEST_GRAPHS": "5000:5016"}
+    result = subprocess.run(command, env=environment, cwd=pytestconfig.rootpath, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-3000:]
+    assert "AddressSanitizer" not in result.stderr
+
+
+@pytest.mark.parametrize("seed", CUDA_SEEDS)
+def test_on_the_stand_in(seed, tmp_path, standin):
+    model, feeds = random_graph(100_000 + seed)
+    with standin.installed():
+        bundle = bundle_for(model, feeds, tmp_path, cuda_arch="sm_90", tf32=False)
+    for library in bundle.glob("*.so"):
+        for feed in feeds:  # a bridged session keeps the sizes of its first run
+            assert_agrees(open_bridged(bundle / "model.onnx", library), model, [feed])
