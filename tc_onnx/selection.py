@@ -71,7 +71,7 @@ class Selection:
                 return session
         except RunError as error:
             warnings.warn(str(error), stacklevel=1)
-            return open_session(path, session_options(threads=threads, optimised=False), provider)
+            return open_session(path, session_options(threads=threads, optimised=False, timed=True), provider)
 
     def _candidate(self, refusals: Mapping[Node, str]) -> Candidate:
         draft = Draft.write(self.compiler.compile(refusals), self.backend, next(self._folders))

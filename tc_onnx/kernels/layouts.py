@@ -33,8 +33,9 @@ class Panels:
     def packed_shape(self, shape: Sequence[int]) -> list[int]:
         return self.arrange(shape, math.ceil(shape[self.axis] / self.width), self.width)
 
-    def pack(self, array: NDArray[Any]) -> NDArray[Any]:
-        packed = np.zeros(self.packed_shape(array.shape), array.dtype)
+    def pack(self, array: NDArray[Any], room: NDArray[Any] | None = None) -> NDArray[Any]:
+        packed = np.empty(self.packed_shape(array.shape), array.dtype) if room is None else room
+        packed[-1:] = 0
         columns = np.moveaxis(array, self.axis, -1)
         for number, panel in enumerate(packed):
             part = columns[..., number * self.width : (number + 1) * self.width]

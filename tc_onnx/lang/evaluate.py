@@ -4,7 +4,7 @@ Each float operation is done in float64 and rounded to its type. Sums and produc
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,11 @@ from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, V
 from tc_onnx.lang.operators import DIVISIONS
 from tc_onnx.lang.printer import format_expression
 from tc_onnx.lang.transform import bind_sizes, value_of
+from tc_onnx.lang.traverse import reads
 
 Array = NDArray[Any]
+
+_SLAB = 1 << 23  # elements
 
 _NUMPY_NAMES = {
     "add": "add", "sub": "subtract", "mul": "multiply", "neg": "negative", "min": "minimum", "max": "maximum",
@@ -82,7 +85,33 @@ def _run(statement: Statement, tensors: Mapping[str, Array]) -> Array:
     domain = tuple(map(number, statement.extents.values()))
     if 0 in domain:
         return np.full(target.sizes, identity(reduction or "add", target.dtype).value, target.dtype.numpy)
-    grid = _Grid(tensors, dict(zip(statement.extents, np.indices(domain, sparse=True), strict=True)), np.True_)
+    output = np.empty(target.sizes, target.dtype.numpy)
+    for slab in _slabs(statement):
+        output[tuple(slice(part.start, part.stop) for part in slab[: output.ndim])] = _fold(statement, tensors, slab)
+    return output
+
+
+def _slabs(statement: Statement) -> Iterator[list[range]]:
+    """Cuts the domain along one index of the target, so that the largest operand is never copied whole."""
+    whole = {variable: range(number(extent)) for variable, extent in statement.extents.items()}
+
+    def elements(variables: Iterable[Var]) -> int:
+        return math.prod(len(whole[variable]) for variable in variables)
+
+    largest = max((read.variables for read in reads(statement.value)), key=elements, default=frozenset[Var]())
+    cut = max(filter(largest.__contains__, statement.indices), key=lambda index: len(whole[index]), default=None)
+    if cut is None:
+        yield list(whole.values())
+        return
+    step = max(1, _SLAB // elements(largest - {cut}))
+    for start in whole[cut][::step]:
+        yield list((whole | {cut: whole[cut][start : start + step]}).values())
+
+
+def _fold(statement: Statement, tensors: Mapping[str, Array], slab: Sequence[range]) -> Array:
+    target, reduction, domain = statement.target, statement.reduction, tuple(map(len, slab))
+    indices = [index + part.start for index, part in zip(np.indices(domain, sparse=True), slab, strict=True)]
+    grid = _Grid(tensors, dict(zip(statement.extents, indices, strict=True)), np.True_)
     match statement.value:
         case _ if reduction is None:
             result = grid.value(statement.value)
@@ -92,7 +121,7 @@ def _run(statement: Statement, tensors: Mapping[str, Array]) -> Array:
             values = np.broadcast_to(_widened(grid.value(statement.value)), domain)
             axes = tuple(range(len(target.shape), len(domain)))
             result = getattr(np, _NUMPY_NAMES[reduction]).reduce(values, axes, values.dtype)
-    return np.array(np.broadcast_to(result, target.sizes), target.dtype.numpy, order="C")
+    return np.asarray(result)
 
 
 def _sum_of_products(factors: Sequence[Array], domain: tuple[int, ...], rank: int) -> Array:

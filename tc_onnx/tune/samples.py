@@ -4,6 +4,7 @@ import math
 from itertools import product
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tc_onnx.errors import RunError
 from tc_onnx.kernels.structure import as_contraction
@@ -17,6 +18,8 @@ Sample = tuple[list[Array], list[Array]]
 # An integer may index a table of any size, be a divisor or be a mask, so ever tamer ranges are tried.
 _INTEGER_RANGES = ((-9, 10), (1, 10), (0, 2), (1, 2), (0, 1))
 _MOSTLY = 0.9
+# The rows of a huge tensor overlap in memory, by a stride that no tile has.
+_HUGE, _OVERLAPPING_STRIDE = 1 << 24, 131
 _STEPS = 32  # floats lie on a grid, so that sums of products are exact in any order and a floor cannot flip
 
 
@@ -51,10 +54,15 @@ def _random(
         lowest, highest = map(int, dtype.limits)
         return np.asarray(random.integers(max(integers[0], lowest), min(integers[1], highest + 1), shape, dtype.numpy))
     low, high = (0, _STEPS) if positive else (-2 * _STEPS, 2 * _STEPS)
-    values = np.asarray(random.integers(low, high, shape, np.int8), dtype.widened.numpy)
+    is_huge = math.prod(shape) > _HUGE
+    row = math.prod(shape[1:])
+    stride = min(row, _OVERLAPPING_STRIDE)
+    drawn = [(shape[0] - 1) * stride + row] if is_huge else shape
+    values = np.asarray(random.integers(low, high, drawn, np.int8), dtype.widened.numpy)
     values += 0.5
     values *= _scale(tensor, workload) / _STEPS
-    return values.astype(dtype.numpy, copy=False)
+    values = values.astype(dtype.numpy, copy=False)
+    return sliding_window_view(values, row)[::stride].reshape(shape) if is_huge else values
 
 
 def _scale(tensor: Tensor, workload: Workload) -> float:

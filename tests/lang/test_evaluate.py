@@ -14,6 +14,13 @@ def run(source, *arrays):
     return evaluate(comprehension, arrays)
 
 
+def test_slabs_give_what_the_whole_does(monkeypatch):
+    monkeypatch.setattr("tc_onnx.lang.evaluate._SLAB", 10)
+    x, w = np.arange(6.0).reshape(2, 3), np.arange(21.0).reshape(3, 7)
+    [product] = parse("def f(double(M, K) X, double(K, N) W) -> (Y) { Y(i, j) +=! X(i, k) * W(k, j) }").values()
+    assert (evaluate(product, [x, w])[0] == x @ w).all()
+
+
 def test_a_dense_layer_that_rewrites_its_output():
     x, w, b = normal(5, 7), normal(3, 7), normal(3)
     source = """def f(float(R, K) X, float(U, K) W, float(U) B) -> (Y) {

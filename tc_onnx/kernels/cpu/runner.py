@@ -36,9 +36,11 @@ def arguments(
     sizes = sizes_of(comprehension, inputs, sizes)
     prepared = []
     for tensor, array in zip(comprehension.inputs, inputs, strict=True):
-        laid_out = kernel.packed[tensor].pack(array) if tensor in kernel.packed else array
-        prepared.append(aligned_empty(laid_out.shape, laid_out.dtype))
-        prepared[-1][...] = laid_out
+        if panels := kernel.packed.get(tensor):
+            prepared.append(panels.pack(array, aligned_empty(panels.packed_shape(array.shape), array.dtype)))
+        else:
+            prepared.append(aligned_empty(array.shape, array.dtype))
+            prepared[-1][...] = array
     outputs = [aligned_empty(tensor.sizes, tensor.dtype.numpy) for tensor in bind_sizes(comprehension, sizes).outputs]
     for output in outputs:
         # An element that the kernel skips must not look right because an earlier kernel wrote it.
@@ -77,17 +79,17 @@ class Runner:
     ) -> Callable[[int], float]:
         """Gives the seconds per call over so many calls. `weight_bytes` pass between two uses of the same weights."""
         function, (prepared, outputs, values) = self.load(kernel), arguments(kernel, inputs, sizes)
-        arrays = [*prepared, *outputs]
-        weights = {n for n, tensor in enumerate(kernel.workload.comprehension.inputs) if tensor in kernel.packed}
+        tensors = kernel.workload.comprehension.inputs
+        # Of a weight only the size is kept, since several timers live at once.
+        weights = {n: prepared[n].nbytes for n, tensor in enumerate(tensors) if tensor in kernel.packed}
+        arrays = [None if n in weights else array for n, array in enumerate([*prepared, *outputs])]
+        del prepared
         flushing = 3 * self.toolchain.host.caches[-1]
-        self._cold.reserve(max(min(weight_bytes, flushing), sum(arrays[n].nbytes for n in weights)))
+        self._cold.reserve(max(min(weight_bytes, flushing), sum(weights.values())))
 
         def timer(calls: int) -> float:
-            places = [(array.ctypes.data, array.nbytes) for array in arrays]
-            table = [
-                [self._cold.take(size) if n in weights else at for n, (at, size) in enumerate(places)]
-                for _ in range(calls)
-            ]
+            places = [None if array is None else array.ctypes.data for array in arrays]
+            table = [[at or self._cold.take(weights[n]) for n, at in enumerate(places)] for _ in range(calls)]
             return self.time(function, table, values) / calls
 
         return timer
