@@ -9,7 +9,6 @@ import onnx
 
 from tc_onnx.graph.analysis import DTYPES, Graph
 from tc_onnx.graph.model import Array, Node
-from tc_onnx.graph.pinning import shape_of
 from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.dtypes import INDEX, DType
 from tc_onnx.lang.ir import Expr, Reduction, Statement, Tensor, Var, cast, index, select, widen
@@ -45,19 +44,11 @@ class Tensors:
         self[value]
 
     def _describe(self, value: str, name: str) -> Tensor:
-        value_type, sizes = self.graph.types.get(value), self.graph.sizes(value)
-        if value_type is None or (shape := shape_of(value_type)) is None:
+        if (value_type := self.graph.types.get(value)) is None or (shape := self.graph.shape(value)) is None:
             raise Refused("the shape of one of its values is unknown")
-        if sizes is None:
-            unknown = next(extent for extent in shape if isinstance(extent, str))
-            raise Refused(
-                f"dimension '{unknown}' is open; pin it with --input-shapes or --dim"
-                if unknown
-                else "one of its dimensions is unknown"
-            )
         if (element := value_type.tensor_type.elem_type) not in DTYPES:
             raise Refused(f"the type {onnx.TensorProto.DataType.Name(element).lower()} is not supported")
-        return Tensor(name, DTYPES[element], tuple(map(index, sizes)))
+        return Tensor(name, DTYPES[element], shape)
 
 
 class Operator:

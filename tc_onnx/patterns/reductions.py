@@ -47,7 +47,8 @@ class Rows:
         return partial(broadcast, self.op.map(kept, lambda at: finish(folded(*at))))
 
     def length(self, like: Expr) -> Expr:
-        return cast(product([self.shape[axis] for axis in self.axes]), like.dtype)
+        """At least 1, since ONNX Runtime's mean of nothing is 0."""
+        return cast(Simplifier()(call("max", product([self.shape[axis] for axis in self.axes]), 1)), like.dtype)
 
     def position(self, at: Point) -> Expr:
         """Of a point in its row."""
@@ -78,11 +79,10 @@ def _reduced_rows(op: Operator) -> Rows:
 
 def _reduce(term: str, reduction: Reduction, finish: str, op: Operator, rows: Rows | None = None) -> None:
     x, rows = op.input(), rows or _reduced_rows(op)
-    # ONNX Runtime takes integers through double for these, and saturates.
-    is_real = not x.dtype.is_float and (finish != "x" or reduction == "mul")
+    is_real = not x.dtype.is_float and reduction in ("add", "mul")  # ONNX Runtime computes in double, and saturates
 
     def finished(total: Expr) -> Expr:
-        result = formula(finish, total.dtype, x=total, n=call("max", rows.length(total), 1))  # its mean of nothing is 0
+        result = formula(finish, total.dtype, x=total, n=rows.length(total))
         return _saturated(result, x.dtype) if is_real else result
 
     dtype = DOUBLE if is_real else x.dtype.widened

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tc_onnx.graph.sizes import quotient
 from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.dtypes import FLOAT
 from tc_onnx.lang.expressions import formula
@@ -17,11 +18,12 @@ _COORDINATES = {
     "pytorch_half_pixel": "new > 1.0 ? (x + 0.5) / scale - 0.5 : 0.0",
     "tf_half_pixel_for_nn": "(x + 0.5) / scale",
 }
+# ONNX Runtime takes what is nearly a half for a tie.
 _ROUNDINGS = {
     "ceil": "ceil(x)",
     "floor": "floor(x)",
-    "round_prefer_ceil": "round(x)",
-    "round_prefer_floor": "ceil(x - 0.5)",
+    "round_prefer_ceil": "abs(x - floor(x) - 0.5) <= 1e-6 ? ceil(x) : round(x)",
+    "round_prefer_floor": "abs(x - floor(x) - 0.5) <= 1e-6 ? floor(x) : round(x)",
 }
 _FIRST_OPSET_WITH_COORDINATE_MODES = 11
 
@@ -82,7 +84,7 @@ def _stretches(op: Operator) -> list[_Stretch]:
         raise Refused(f"the coordinates '{coordinates}' are not supported")
     axes = [axis % len(old) for axis in op.attribute("axes") or range(len(old))]
     if not (given := op.numbers("scales")):
-        scales = {a: cast(new[a], FLOAT) / cast(old[a], FLOAT) for a in axes if new[a] is not old[a]}
+        scales = {a: _ratio(new[a], old[a]) for a in axes if new[a] is not old[a]}
     else:
         scales = {axis: const(scale, FLOAT) for axis, scale in zip(axes, given, strict=True) if scale != 1}
     stretches = [_Stretch(axis, old[axis], new[axis], scale, coordinates) for axis, scale in scales.items()]
@@ -91,10 +93,17 @@ def _stretches(op: Operator) -> list[_Stretch]:
     return stretches
 
 
+def _ratio(new: Expr, old: Expr) -> Expr:
+    whole = quotient([new], [old])
+    return cast(whole, FLOAT) if isinstance(whole, Const) else cast(new, FLOAT) / cast(old, FLOAT)
+
+
 def _require_agreement(op: Operator, stretch: _Stretch) -> None:
     """Refuses where ONNX Runtime departs from ONNX."""
     (least_growth, most_growth), scale = Simplifier().bounds(stretch.new - stretch.old), stretch.scale
     may_keep_its_size = least_growth <= 0 <= most_growth
+    if stretch.coordinates == "half_pixel_symmetric" and op.attribute("mode") == "nearest":
+        raise Refused("its ties depend on how its coordinates are rounded")
     if not isinstance(scale, Const):
         if may_keep_its_size and stretch.coordinates == "tf_half_pixel_for_nn":
             raise Refused("it may shift a dimension without resizing it")

@@ -1,13 +1,15 @@
 """Translates a graph's nodes into statements, and regions of them into comprehensions."""
 
 from tc_onnx.graph.analysis import Graph
+from tc_onnx.graph.functions import dispute
 from tc_onnx.graph.model import Node
 from tc_onnx.graph.quantisation import quantised_nodes
 from tc_onnx.graph.regions import Region
 from tc_onnx.lang.dtypes import INDEX
-from tc_onnx.lang.ir import Comprehension, Statement, Var, const
+from tc_onnx.lang.ir import Comprehension, OpenExtent, Statement, Var, const
 from tc_onnx.lang.traverse import reads
 from tc_onnx.patterns import elementwise, gathers, generators, norms, products, reductions, resampling, views, windows
+from tc_onnx.patterns.open_sizes import UNSETTLED, require_matching_extents, size_arithmetic
 from tc_onnx.patterns.operator import Operator, Pattern, Refused, Tensors
 
 FAMILIES = {
@@ -72,15 +74,25 @@ class Translation:
     def _translate(self, node: Node) -> list[Statement]:
         if node in self.graph.bodies:
             return self._expand(node)
-        if not node.is_standard or node.proto.op_type not in PATTERNS:
+        if matter := dispute(node, self.graph):
+            raise Refused(f"ONNX Runtime and ONNX disagree on {matter}")
+        is_arithmetic = all(name in self.graph.arithmetic for name in node.outputs)
+        pattern = size_arithmetic if is_arithmetic else PATTERNS.get(node.proto.op_type)
+        if not node.is_standard or pattern is None:
             raise Refused("this operator has no translation")
+        if node in self.graph.opaque:
+            raise Refused(UNSETTLED)
         if node.opset < _OLDEST_OPSET:
             raise Refused(f"opsets before {_OLDEST_OPSET} are not supported")
         for name in node.inputs:
             if name not in self.graph.constants:
                 self.tensors.require(name)  # a region checks the type and shape of all that enters it
         op = Operator(node, self.tensors)
-        PATTERNS[node.proto.op_type](op)
+        try:
+            pattern(op)
+        except OpenExtent:
+            raise Refused("one of its dimensions must be pinned, with --input-shapes or --dim") from None
+        require_matching_extents(op.statements)
         if op.unread_attributes:
             raise Refused(f"its attribute '{min(op.unread_attributes)}' is not supported")
         if not {self.tensors[name] for name in node.outputs} <= {statement.target for statement in op.statements}:

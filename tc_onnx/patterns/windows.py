@@ -12,6 +12,8 @@ from tc_onnx.patterns.reductions import power, root
 
 _FIRST_OPSET_WITH_TRANSPOSED_PADDING_AS_IN_CONV = 11
 
+_FIRST_OPSET_WITH_DILATED_AVERAGES = 19
+
 
 @dataclass(frozen=True)
 class _Slide:
@@ -216,8 +218,12 @@ def _average_pool(op: Operator) -> None:
     with_padding, zero = bool(op.attribute("count_include_pad")), const(0, x.dtype)
     total = op.fold("add", op.output().shape, window.shape, lambda at, tap: window.read(x, at[:2], at[2:], tap, zero))
 
+    # With open sizes a window may overhang its padding even without `ceil_mode`, and older opsets then count all of it.
+    is_whole = with_padding and op.opset < _FIRST_OPSET_WITH_DILATED_AVERAGES and not op.attribute("ceil_mode")
+
     def value(at: Point) -> Expr:
-        counts = (slide.count(p, with_padding=with_padding) for slide, p in zip(window.slides, at[2:], strict=True))
+        taps = [slide.count(p, with_padding=with_padding) for slide, p in zip(window.slides, at[2:], strict=True)]
+        counts = window.shape if is_whole else taps
         return total(*at) / cast(math.prod(counts, start=index(1)), total.dtype)
 
     op.result(value)

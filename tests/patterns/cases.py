@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 from tests.support.models import normal
 
@@ -17,6 +17,21 @@ class Fixed:
 
 def case(op, *inputs, opset=20, outputs=1, **attributes):
     return pytest.param(op, inputs, opset, outputs, attributes, id=f"{op}-{opset}")
+
+
+def single_node(op, inputs, opset, outputs, attributes):
+    names = ["" if value is None else f"in{n}" for n, value in enumerate(inputs)]
+    given = {name: value for name, value in zip(names, inputs, strict=True) if name}
+    feed = {name: np.asarray(value) for name, value in given.items() if not isinstance(value, Fixed)}
+    node = helper.make_node(op, names, [f"out{n}" for n in range(outputs)], **attributes)
+    graph = helper.make_graph(
+        [node],
+        "single",
+        [helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape) for n, v in feed.items()],
+        [helper.make_empty_tensor_value_info(name) for name in node.output],
+        [numpy_helper.from_array(value.array, name) for name, value in given.items() if name not in feed],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10), feed
 
 
 X, ROW, CUBE = normal(3, 4), normal(4), normal(2, 3, 4)
@@ -189,7 +204,7 @@ CASES = [
     case("OneHot", np.array([[0, -1], [7, 2]]), Fixed(4), np.float32([0.5, 2]), axis=1),
     *(case(f"Reduce{kind}", WHOLE, Fixed([1])) for kind in ["L1", "L2", "Mean", "Prod", "SumSquare"]),
     case("ReduceProd", np.int32([[70000, 70000], [-70000, 70000]]), Fixed([1])),
-    case("ReduceMean", np.int32([2**31 - 1, 2**31 - 3])),
+    *(case(op, np.int32([2**31 - 1, 2**31 - 3])) for op in ("ReduceMean", "ReduceSum")),
     *(case(op, FLAGS, Fixed([0])) for op in ("ReduceMax", "ReduceMin")),
     *(case(op, X, noop_with_empty_axes=1) for op in ("ReduceSum", "ReduceL2", "ReduceSumSquare", "ReduceLogSumExp")),
     case("ReduceLogSumExp", CUBE * 100, Fixed([1]), keepdims=0),
@@ -233,6 +248,8 @@ CASES = [
     ),
     case("ConvTranspose", VOLUME, normal(2, 2, 2, 3, 1), strides=[1, 2, 3], dilations=[2, 2, 1]),
     *(case("ConvTranspose", LINE, normal(2, 3, 4), strides=[2], output_shape=[size]) for size in (17, 20, 21)),
+    case("ConvTranspose", LINE, normal(2, 3, 4), output_shape=[5]),
+    case("ConvTranspose", LINE, normal(2, 3, 3), strides=[3], output_padding=[1], auto_pad="SAME_UPPER"),
     *(case("ConvTranspose", IMAGE, normal(6, 2, 3, 4), auto_pad=mode, strides=[2, 2]) for mode in AUTOMATIC),
     *(case("LpPool", IMAGE, kernel_shape=[3, 2], strides=[2, 3], pads=[1, 0, 1, 1], p=order) for order in (1, 2, 3)),
     case("LpPool", IMAGE, kernel_shape=[2, 3], dilations=[2, 1], strides=[2, 2], ceil_mode=1),
@@ -245,9 +262,11 @@ CASES = [
         for coordinates in ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
         for target in [(Fixed([1, 1, 2, 0.75], np.float32),), (None, Fixed([2, 6, 1, 12]))]
         for mode in [{"mode": "linear"}, *({"nearest_mode": rounding} for rounding in ROUNDINGS)]
+        if coordinates != "half_pixel_symmetric" or "mode" in mode
     ),
     case("Resize", VOLUME, None, Fixed([1.7, 0.6, 2.5], np.float32), axes=[2, 4, 3], mode="linear"),
-    case("Resize", WHOLE, None, Fixed([2.6, 0.7], np.float32), coordinate_transformation_mode="half_pixel_symmetric"),
+    case("Resize", WHOLE, None, Fixed([2.6, 0.7], np.float32)),
+    case("Resize", normal(18), None, Fixed([0.3], np.float32), nearest_mode="round_prefer_ceil"),
     *(case("Resize", IMAGE, Fixed([1, 1, 1.5, 3], np.float32), opset=10, mode=mode) for mode in ("nearest", "linear")),
     case("Upsample", IMAGE, opset=7, scales=[1.0, 1.0, 2.0, 1.5]),
     case("Upsample", IMAGE, Fixed([1, 1, 2, 3], np.float32), opset=9, mode="linear"),

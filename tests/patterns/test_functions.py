@@ -80,15 +80,32 @@ def test_a_call_stays_whole_and_its_readers_still_translate(tmp_path):
         (10, {"x": normal(3, 4)}, "ThresholdedRelu<alpha = 0.3>(x)"),
         (12, {"x": normal(3, 4)}, "Celu(x)"),
         (9, {"x": normal(3, 4)}, "Shrink<bias = 0.2>(x)"),
-        (13, {"x": normal(2, 3, 4, 5)}, "MeanVarianceNormalization(x)"),
+        (23, HEADS | {"m": normal(5, 7) > 1}, "Attention(q, k, v, m)"),
         (23, HEADS, "Attention<is_causal = 1>(q, k, v)"),
         (23, {"x": normal(2, 3, 5, 8), "c": normal(2, 5, 4), "s": normal(2, 5, 4, seed=1)}, "RotaryEmbedding(x, c, s)"),
     ],
 )
 def test_an_operator_that_onnx_defines_as_a_function(tmp_path, opset, inputs, call):
-    declared = ", ".join(f"float{list(array.shape)} {name}" for name, array in inputs.items())
+    declared = ", ".join(
+        f"{'bool' if x.dtype == bool else 'float'}{list(x.shape)} {name}" for name, x in inputs.items()
+    )
     model = model_from_text(f"g ({declared}) => (y) {{ y = {call} }}", opset)
     assert relative_error(results(model, inputs, tmp_path), oracle(model, inputs)) < 2e-6
+
+
+@pytest.mark.parametrize(
+    ("nodes", "reason"),
+    [
+        ("y = Attention(q, k, k, m)", "lowest float"),
+        ('y, a, b = Attention<is_causal = 1>(q, k, k, "", k, k)', "several new keys"),
+        ("z, a, b, y = Attention(q, k, k)", "scores"),
+        ("y = MeanVarianceNormalization(k)", "do not vary"),
+    ],
+)
+def test_a_function_that_onnx_runtime_computes_otherwise_is_refused(tmp_path, nodes, reason):
+    model = model_from_text(f"g (float[1, 2, 1, 4] q, float[1, 2, 3, 4] k, float[1, 3] m) => (y) {{ {nodes} }}", 23)
+    [found] = translate(model, tmp_path).refusals.values()
+    assert reason in found
 
 
 def test_a_pattern_wins_over_a_function():

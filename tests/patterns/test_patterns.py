@@ -5,29 +5,13 @@ from itertools import compress
 import numpy as np
 import onnx
 import pytest
-from onnx import helper, numpy_helper
 
 from tc_onnx.accuracy import relative_error
 from tc_onnx.lang.dtypes import BFLOAT16, HALF
 from tc_onnx.patterns.translate import PATTERNS
-from tests.patterns.cases import CASES, Fixed
+from tests.patterns.cases import CASES, Fixed, single_node
 from tests.support.models import model_from_text, oracle
 from tests.support.translations import results, translate
-
-
-def single_node(op, inputs, opset, outputs, attributes):
-    names = ["" if value is None else f"in{n}" for n, value in enumerate(inputs)]
-    given = {name: value for name, value in zip(names, inputs, strict=True) if name}
-    feed = {name: np.asarray(value) for name, value in given.items() if not isinstance(value, Fixed)}
-    node = helper.make_node(op, names, [f"out{n}" for n in range(outputs)], **attributes)
-    graph = helper.make_graph(
-        [node],
-        "single",
-        [helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape) for n, v in feed.items()],
-        [helper.make_empty_tensor_value_info(name) for name in node.output],
-        [numpy_helper.from_array(value.array, name) for name, value in given.items() if name not in feed],
-    )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10), feed
 
 
 def array_of(value):

@@ -42,12 +42,11 @@ def check(case, outputs):
 def through_a_bundle(case, folder):
     """Checks the case's bundle, and tells whether it has a kernel."""
     feed, _ = data_of(case)
-    np.savez(folder / "inputs.npz", **feed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # some cases are all NaN on purpose
         options = {"target": "cpu", "keep_all": True, "budget": 0, "threads": 1, "cache_dir": folder / "cache"}
-        model = saved(case.model, folder)
-        result = tc_onnx.optimize(model, folder / "bundle", load_inputs=folder / "inputs.npz", **options)
+        inputs = _saved_feed(case, feed, folder / "inputs.npz")
+        result = tc_onnx.optimize(saved(case.model, folder), folder / "bundle", load_inputs=inputs, **options)
     check(case, tc_onnx.load(result.path, threads=1).run(None, feed))
     return result.library is not None
 
@@ -65,6 +64,14 @@ def main(filters):
     print(f"{passed} of the {len(chosen)} cases that ONNX Runtime passes are right.")
     print(f"{compiled} ({compiled / len(chosen):.1%}) run through our kernels.")
     return passed == len(chosen) and compiled >= LEAST_SHARE * len(chosen)
+
+
+def _saved_feed(case, feed, path):
+    """A .npz file cannot hold sequences or optionals, so such a case is optimised on generated inputs."""
+    if not all(value.type.HasField("tensor_type") for value in case.model.graph.input):
+        return None
+    np.savez(path, **{name: array.astype(str) if array.dtype == object else array for name, array in feed.items()})
+    return path
 
 
 def _plain(value):

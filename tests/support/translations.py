@@ -14,14 +14,20 @@ def translate(proto, folder):
     return Translation(analyse(model, pin(model, {}, {})))
 
 
-def results(proto, feed, folder):
+def results(proto, feed, folder, **options):
     """The model's outputs. All its nodes must translate."""
-    translation = translate(proto, folder)
-    graph, values = translation.graph, dict(feed)
-    assert not translation.refusals
-    values |= {name: graph.array(name) for name in graph.constants}
+    return run_translation(translate(proto, folder), feed, **options)
+
+
+def run_translation(translation, feed, **options):
+    """The options are those of `run_plan`."""
+    graph = translation.graph
+    assert not translation.refusals, set(translation.refusals.values())
+    values = feed | {name: graph.array(name) for name in graph.constants}
     [region] = partition(graph, translation.statements)
     comprehension = translation.comprehension(region)
     arrays = [values[translation.tensors.values[tensor.name]] for tensor in comprehension.inputs]
-    values.update(zip(region.outputs, run_plan(fused(comprehension), comprehension, arrays), strict=True))
+    sizes = {variable.name: values[name].shape[axis] for variable, (name, axis) in region.sizes.items()}
+    outputs = run_plan(fused(comprehension), comprehension, arrays, sizes=sizes, **options)
+    values.update(zip(region.outputs, outputs, strict=True))
     return [values[name] for name in graph.model.outputs]
