@@ -98,6 +98,14 @@ def test_no_name_reaches_generated_code_or_a_shell(tmp_path):
     assert_same_results(model, bundle, X)
 
 
+def test_a_size_that_is_read_from_a_value_with_other_open_sizes(tmp_path):
+    text = """g (float[b, n] x, float[m] z) => (y) {
+        s = Shape<start = 1>(x)  pads = Concat<axis = 0>(s, zero)  y = Pad(z, pads)
+    }"""
+    model = model_from_text(text, zero=np.array([0]))
+    assert_same_results(model, optimised(model, tmp_path), {"x": normal(2, 3), "z": normal(5)})
+
+
 def test_the_long_name_of_the_standard_domain(tmp_path):
     model = model_from_text(DENSE, w=normal(8, 41))
     model.graph.node[1].domain = "ai.onnx"

@@ -22,6 +22,7 @@ from tc_onnx.graph.sessions import Feed
 from tc_onnx.lang.transform import value_of
 
 _SEQUENCE_LENGTH = 3
+_MOST_SETTINGS = 4  # so few floats are likely to be scales or temperatures, which are positive in ordinary use
 
 
 class _Style(Enum):
@@ -79,7 +80,9 @@ class _Source:
             return self._mask() if style is _Style.PADDED else np.ones(shape)
         if kind in "iu":
             return self._within(Role(-128, 255), style)
-        return random.uniform(0.1, 0.9, shape) if style is _Style.POSITIVE else random.standard_normal(shape)
+        is_setting = len(shape) < 2 and math.prod(shape) <= _MOST_SETTINGS and style is _Style.PLAIN
+        is_positive = is_setting or style is _Style.POSITIVE
+        return random.uniform(0.1, 0.9, shape) if is_positive else random.standard_normal(shape)
 
     def _within(self, role: Role, style: _Style) -> Any:
         if not holds_floats(self.dtype):

@@ -51,7 +51,10 @@ def _region(graph: Graph, nodes: Sequence[Node], escaping: Container[str]) -> Re
     written = dict.fromkeys(name for node in nodes for name in node.outputs)
     inputs = dict.fromkeys(name for node in nodes for name in node.inputs if name not in written)
     at_hand = {e: Origin(name, axis) for name in reversed(inputs) for axis, e in enumerate(graph.shape(name) or ())}
-    used = frozenset().union(*map(graph.variables_of, (*inputs, *written)))
-    sizes = {v: at_hand.get(v, origin) for v, origin in graph.variables.origins.items() if v in used}
-    inputs |= dict.fromkeys(origin.value for origin in sizes.values())
+    while True:  # a new input may bring sizes of its own
+        used = frozenset().union(*map(graph.variables_of, (*inputs, *written)))
+        sizes = {v: at_hand.get(v, origin) for v, origin in graph.variables.origins.items() if v in used}
+        if not (new := dict.fromkeys(origin.value for origin in sizes.values() if origin.value not in inputs)):
+            break
+        inputs |= new
     return Region(tuple(nodes), tuple(inputs), tuple(filter(escaping.__contains__, written)), sizes)
