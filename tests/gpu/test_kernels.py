@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tc_onnx.accuracy import relative_error, tolerance
-from tc_onnx.errors import RunError
+from tc_onnx.errors import InputError, RunError
 from tc_onnx.kernels.cuda.generate import generate
 from tc_onnx.kernels.cuda.space import Engine, Schedules
 from tc_onnx.kernels.cuda.target import Target, typical_gpu
@@ -261,6 +261,22 @@ def test_indices_keep_64_bits_where_they_need_them(gpu_runner):
 def test_a_tensor_beyond_two_billion_elements_is_addressed_in_64_bits():
     kernel = build(typical_gpu("sm_90"), "def f(uint8(70000, 70000) X) -> (Y) { Y(i) max=! X(i, j) }", across=64)
     assert "tc_wrapping_mul<long long>(70000" in kernel.source
+
+
+def test_open_sizes_divide_in_32_bits_and_multiply_in_64(gpu_runner):
+    source = "def f(float(N) X, int64 S) -> (Y) { Y(i) = (i + S) * S + (i + S) % N where i in 0:N }"
+    kernel, largest, i = build(gpu_runner.driver.gpu, source), 2**31 - 1, np.arange(70)
+    assert "tc_trunc_" not in kernel.source.split("__global__")[1]
+    [y] = gpu_runner.run(kernel, [normal(70)], {"S": largest})
+    assert_array_equal(y, (i + largest) * largest + (i + largest) % 70)
+    with pytest.raises(InputError, match=str(largest)):
+        gpu_runner.run(kernel, [normal(70)], {"S": largest + 1})
+
+
+def test_a_gather_from_a_table_that_turns_out_empty_reads_nothing(gpu_runner):
+    source = "def f(float(N, 8) X, int64(3) At) -> (Y) { Y(i, j) = X(At(i), j) }"
+    with pytest.raises(RunError, match="index out of range"):
+        run(gpu_runner, source, normal(0, 8), np.zeros(3, np.int64))
 
 
 @pytest.mark.parametrize("schedule", [{}, ENGINES[0] | {"splits": 2}])

@@ -12,8 +12,8 @@ from tc_onnx.kernels.cuda.space import Schedules
 from tc_onnx.kernels.cuda.target import Target
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.dtypes import BFLOAT16, FLOAT, HALF
-from tc_onnx.lang.evaluate import evaluate, sizes_of
-from tests.support.comprehensions import random_case
+from tc_onnx.lang.evaluate import evaluate
+from tests.support.comprehensions import open_cases, random_case
 from tests.support.plans import fused, run_plan
 
 SEEDS = range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:36").split(":")))
@@ -25,15 +25,16 @@ def check(gpu_runners, seed):
     """Runs a workload under a random schedule on a random architecture."""
     chance = random.Random(seed)
 
-    def run(workload, inputs, tf32=False):
+    def run(workload, *feeds, tf32=False):
         runner = chance.choice(list(gpu_runners.values()))
         target = Target(runner.driver.gpu, tf32)
         schedule = {knob: chance.choice(choices) for knob, choices in Schedules(workload, target).space.items()}
         kernel = generate(workload, target, schedule)
-        actual = runner.run(kernel, inputs)
         bits = workload.significant_bits(target.product_bits)
         allowed = ERROR if bits == FLOAT.significant_bits else tolerance(bits)
-        assert relative_error(actual, evaluate(workload.comprehension, inputs)) < allowed, (workload.source, schedule)
+        for inputs in feeds:
+            actual, expected = runner.run(kernel, inputs), evaluate(workload.comprehension, inputs)
+            assert relative_error(actual, expected) < allowed, (workload.source, schedule)
         return actual
 
     return run
@@ -47,10 +48,10 @@ def test_any_statements_run_as_one_kernel(check, seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_open_sizes_may_differ_from_the_typical_ones(check, seed):
-    comprehension, inputs = random_case(seed, most_statements=4, open_sizes=True)
+    comprehension, cases = open_cases(seed, most_statements=4)
     chance = random.Random(seed)
-    typical = tuple(chance.choice([3, 20, 100]) for _ in sizes_of(comprehension, inputs))
-    check(Workload(comprehension, typical_sizes=typical), inputs)
+    typical = tuple(chance.choice([3, 20, 100]) for _ in comprehension.size_variables)
+    check(Workload(comprehension, typical_sizes=typical), *(inputs for inputs, _ in cases))
 
 
 @pytest.mark.parametrize("start", [None, "convolution", "attention"])
@@ -58,4 +59,9 @@ def test_open_sizes_may_differ_from_the_typical_ones(check, seed):
 def test_fused_kernels(check, seed, start):
     dtype, tf32 = [(HALF, False), (FLOAT, True), (BFLOAT16, False), (FLOAT, False)][seed % 4]
     comprehension, inputs = random_case(seed, most_statements=4, dtype=dtype, start=start)
-    run_plan(fused(comprehension, appetite=GPU_APPETITE), comprehension, inputs, lambda workload, arrays: check(workload, arrays, tf32))
+    run_plan(
+        fused(comprehension, appetite=GPU_APPETITE),
+        comprehension,
+        inputs,
+        lambda workload, arrays: check(workload, arrays, tf32=tf32),
+    )

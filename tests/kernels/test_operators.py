@@ -8,14 +8,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tc_onnx.errors import InputError
 from tc_onnx.kernels.workload import Workload
-from tc_onnx.lang.dtypes import BY_NUMPY, INDEX
+from tc_onnx.lang.dtypes import BY_NAME, INDEX
 from tc_onnx.lang.evaluate import evaluate
 from tc_onnx.lang.ir import Comprehension, Statement, Tensor, Var, call, index
 from tc_onnx.lang.operators import OPERATORS
 from tests.support.kernels import first_choice
 
 
-@pytest.mark.parametrize("dtype", BY_NUMPY.values(), ids=str)
+@pytest.mark.parametrize("dtype", list(dict.fromkeys(BY_NAME.values())), ids=str)
 def test_operators(runner, dtype):
     if dtype.is_float:
         values = np.array([-2.5, -1, -0.3, 0, 0.5, 1.5, 7, np.inf, np.nan], dtype.numpy)

@@ -45,13 +45,14 @@ def lower(frame: Frame, tiling: Tiling, gpu: Gpu) -> Program:
         shared, shared_bytes = shared | overlaid, max(shared_bytes, overlaid_bytes, key=number)
     scratch, scratch_bytes = _laid_out([buffer for buffer in block.buffers if buffer.scope == "scratch"])
     counters = builder.simplify(block.count // tiling.splits) if tiling.splits > 1 else index(0)
+    sizes = frame.workload.comprehension.size_variables
     return Program(
         frame.workload.name,
         tuple(layout.buffer for layout in block.tensors.values()),
-        frame.workload.comprehension.size_variables,
+        sizes,
         shared | scratch,
         Launch(block.count, tiling.threads, number(shared_bytes), scratch_bytes, counters),
-        narrow_indices([*builder.preamble, *builder.steps], builder.simplify),
+        narrow_indices([*builder.preamble, *builder.steps], sizes, builder.simplify),
     )
 
 

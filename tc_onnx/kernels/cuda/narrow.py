@@ -3,17 +3,18 @@
 It adds these operators to the loop IR:
 
     wrapping_add(a, b)         arithmetic that may overflow, and then wraps; likewise for sub, mul, neg, abs, shift_left
-    quotient(a, b), rest(a, b) division of numbers that are not negative, which is cheaper
+    quotient(a, b), rest(a, b) division of numbers in 0:2^32, which is cheaper; by 0 it gives 0
 """
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any
 
+from tc_onnx.kernels.cuda.intervals import Intervals
 from tc_onnx.kernels.loops import Counter, Load, Step
 from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.dtypes import INDEX, INT32
-from tc_onnx.lang.ir import Call, Const, Expr, cast
+from tc_onnx.lang.ir import Call, Const, Expr, Var, cast
 from tc_onnx.lang.operators import COMPARISONS
 
 _MAY_OVERFLOW = ("add", "sub", "mul", "neg", "abs", "shift_left")
@@ -21,12 +22,16 @@ _BOUNDED = ("add", "sub", "mul", "neg", "min", "max")
 _UNSIGNED = {"trunc_div": "quotient", "trunc_mod": "rest"}
 
 
-def narrow_indices(steps: Sequence[Step], simplify: Simplifier) -> list[Step]:
+def narrow_indices(steps: Sequence[Step], sizes: Sequence[Var], simplify: Simplifier) -> list[Step]:
+    bounds = Intervals(steps, sizes, simplify)
     done: dict[Expr, Expr] = {}
 
     def fits(expr: Expr) -> bool:
-        low, high = simplify.bounds(expr)
+        low, high = bounds(expr)
         return INT32.limits[0] < low and high < INT32.limits[1]  # strictly, so that a loop can count past its end
+
+    def is_unsigned(expr: Expr) -> bool:
+        return expr.dtype == INDEX and bounds(expr)[0] >= 0 and bounds(expr)[1] < 1 << 32
 
     def narrowed(expr: Expr) -> Expr:
         if expr not in done:
@@ -42,11 +47,13 @@ def narrow_indices(steps: Sequence[Step], simplify: Simplifier) -> list[Step]:
                 return Const(value, INT32)
             case Counter(name) if fits(expr):
                 return Counter(name, INT32)
+            case Var() if expr in sizes:
+                return cast(expr, INT32)
             case Load() | Call("cast" | "lane" | "address"):
                 return expr.with_operands(operands)
             case Call(op) if are_narrowed and (op in COMPARISONS or (op in _BOUNDED and fits(expr))):
                 return Call(op, tuple(operands), expr.dtype if op in COMPARISONS else INT32)
-            case Call(op, (a, Const(b))) if are_narrowed and op in _UNSIGNED and simplify.bounds(a)[0] >= 0 and b > 0:
+            case Call(op, args) if op in _UNSIGNED and all(map(is_unsigned, args)) and fits(expr):
                 return Call(_UNSIGNED[op], tuple(operands), INT32)
             case Call(op):
                 widened = tuple(cast(new, old.dtype) for old, new in zip(expr.operands, operands, strict=True))

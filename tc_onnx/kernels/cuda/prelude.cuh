@@ -19,8 +19,8 @@ template <typename T> TC_INLINE T tc_wrapping_neg(T a) { return tc_wrapping_sub<
 template <typename T> TC_INLINE T tc_wrapping_abs(T a) { return a > 0 ? a : tc_wrapping_neg<T>(a); }
 template <typename T> TC_INLINE T tc_trunc_div(T a, T b) { return b ? a / b : 0; }
 template <typename T> TC_INLINE T tc_trunc_mod(T a, T b) { return b ? a % b : 0; }
-TC_INLINE int tc_quotient(unsigned a, unsigned b) { return a / b; }
-TC_INLINE int tc_rest(unsigned a, unsigned b) { return a % b; }
+TC_INLINE int tc_quotient(unsigned a, unsigned b) { return b ? a / b : 0; }
+TC_INLINE int tc_rest(unsigned a, unsigned b) { return b ? a % b : 0; }
 
 /* The larger and the smaller of two values keep a NaN. */
 template <typename T> TC_INLINE T tc_max(T a, T b) { return a > b || a != a ? a : b; }

@@ -10,14 +10,13 @@ import numpy as np
 from tc_onnx.errors import InputError, RunError
 from tc_onnx.kernels.cuda.device_arrays import DeviceArray
 from tc_onnx.kernels.cuda.driver import Allocation, Driver, Function, Stream
+from tc_onnx.kernels.cuda.intervals import LARGEST_SIZE
 from tc_onnx.kernels.cuda.kernel import Kernel
 from tc_onnx.kernels.cuda.stopwatch import Stopwatch
 from tc_onnx.kernels.loops import Fault
-from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.evaluate import Array, sizes_of
-from tc_onnx.lang.ir import Expr, index, number
-from tc_onnx.lang.transform import bind_sizes
-from tc_onnx.lang.traverse import substitute
+from tc_onnx.lang.ir import Expr
+from tc_onnx.lang.transform import bind_sizes, value_of
 
 _WORD = 4  # bytes, in a kernel's state
 _KEPT_FUNCTIONS = 64
@@ -120,8 +119,11 @@ class Runner:
     def _prepare(self, kernel: Kernel, sizes: Mapping[str, int], stream: Stream = None) -> _Call:
         launch, variables = kernel.launch, kernel.workload.comprehension.size_variables
 
+        if any(size > LARGEST_SIZE for size in sizes.values()):
+            raise InputError(f"on a GPU an open size is at most {LARGEST_SIZE}")
+
         def value(expr: Expr) -> int:
-            return number(Simplifier()(substitute(expr, {v: index(sizes[v.name]) for v in variables})))
+            return value_of(expr, sizes)
 
         function = self._load(kernel.binary.cubin, kernel.workload.name, launch.threads, launch.shared)
         scratch, state = self._allocate(value(launch.scratch)), self._allocate(_WORD * (1 + value(launch.counters)))
