@@ -23,4 +23,4 @@ def test_every_builtin_is_listed():
 
 def test_every_comprehension_parses():
     examples = [text for page in DOCS.glob("*.md") for text in re.findall(r"^def .*?^}", page.read_text(), re.M | re.S)]
-    assert [name for text in sorted(examples) for name in parse(text)] == ["dense_relu", "product", "region"]
+    assert [name for text in sorted(examples) for name in parse(text)] == ["dense_relu", "product", "region", "rows"]

@@ -56,7 +56,10 @@ class Contest:
     def beats(self, rival: Kernel, rounds: int) -> bool:
         """Whether the winner is clearly faster here than a kernel that was tuned for other sizes."""
         results = self._ask_prepared(Bench.race, [rival, self.winner], rounds, self.weight_bytes, runs=2 * (rounds + 2))
-        return not isinstance(results, Failure) and median(a / b for a, b in zip(*results, strict=True)) > _CLEAR_GAIN
+        if isinstance(results, Failure):
+            return False
+        theirs, ours = (sorted(times)[rounds // 4] for times in results)  # a busy machine blurs the slower rounds
+        return theirs > _CLEAR_GAIN * ours
 
     def check(self, kernel: Kernel) -> Failure | None:
         """Holds any kernel of this comprehension against the reference, at this contest's sizes."""
