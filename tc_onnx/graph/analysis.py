@@ -155,7 +155,7 @@ class _Folder:
         if (body := body_of(call, graph, scope)) is None:
             return
         remaining = [node for node in body.nodes if not self.fold(node)]
-        needed, nodes = set(call.outputs), []
+        needed, nodes = set(call.outputs), list[Node]()
         for node in reversed(remaining + body.results):
             if needed.intersection(node.outputs):
                 needed.update(node.inputs)

@@ -6,7 +6,7 @@ from tc_onnx.graph.pinning import pin
 from tc_onnx.graph.regions import partition
 from tc_onnx.patterns.translate import Translation
 from tests.support.models import saved
-from tests.support.plans import fused, run_plan
+from tests.support.plans import CPU_APPETITE, fused, run_plan
 
 
 def translate(proto, folder):
@@ -19,8 +19,8 @@ def results(proto, feed, folder, **options):
     return run_translation(translate(proto, folder), feed, **options)
 
 
-def run_translation(translation, feed, **options):
-    """The options are those of `run_plan`."""
+def run_translation(translation, feed, appetite=CPU_APPETITE, **options):
+    """The other options are those of `run_plan`."""
     graph = translation.graph
     assert not translation.refusals, set(translation.refusals.values())
     values = feed | {name: graph.array(name) for name in graph.constants}
@@ -28,6 +28,6 @@ def run_translation(translation, feed, **options):
     comprehension = translation.comprehension(region)
     arrays = [values[translation.tensors.values[tensor.name]] for tensor in comprehension.inputs]
     sizes = {variable.name: values[name].shape[axis] for variable, (name, axis) in region.sizes.items()}
-    outputs = run_plan(fused(comprehension), comprehension, arrays, sizes=sizes, **options)
+    outputs = run_plan(fused(comprehension, (), appetite), comprehension, arrays, sizes=sizes, **options)
     values.update(zip(region.outputs, outputs, strict=True))
     return [values[name] for name in graph.model.outputs]
