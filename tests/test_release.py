@@ -42,6 +42,16 @@ def test_minilm(tmp_path, bare_python, length, tokens):
     assert findings["share"] >= 0.95
 
 
+@pytest.mark.parametrize("release", ["onnxruntime==1.18.*", "onnxruntime==1.23.*", "onnxruntime"])
+def test_a_bundle_runs_in_old_and_new_releases(tmp_path, release):
+    python = environment(tmp_path / "env", release, "numpy<2" if "1.18" in release else "numpy") / "python"
+    model = saved(transformer(), tmp_path)
+    feed = {"ids": np.arange(38).reshape(2, 19), "mask": np.ones((2, 19), np.int64)}
+    findings = standalone(model, optimised(model, tmp_path), feed, python)
+    assert max(findings["errors"].values()) < 1e-5
+    assert findings["share"] > 0.5
+
+
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
