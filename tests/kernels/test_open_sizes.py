@@ -15,8 +15,10 @@ from tc_onnx.kernels.cpu.space import Schedules
 from tc_onnx.kernels.cpu.target import AVX512, PORTABLE
 from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.lang.evaluate import evaluate
+from tc_onnx.lang.parser import parse
 from tests.support.kernels import before_a_forbidden_page, first_choice, workload_of
 from tests.support.models import normal
+from tests.support.plans import fused, run_plan
 
 SOFTMAX = """def f(float(M, 5) A, float(5, N) B) -> (Y) {
     T(i, j) +=! A(i, k) * B(k, j)
@@ -99,3 +101,19 @@ def test_a_kernel_runs_the_schedule_of_the_nearest_point(runner):
     assert [tasks_started(runner, kernel, rows) for rows in (16, 50, 64, 150)] == [2, 2, 6, 6]
     with pytest.raises(InternalError, match="pack its constants differently"):
         generate(workload, host, usual, {(100,): large | {"0.vectors": 2}})
+
+
+def test_windows_over_open_extents_need_no_checks(runner):
+    [network] = parse("""def f(float(B, 3, H, W) X, float(8, 3, 3, 3) F, float(8, 8, 3) G) -> (Y) {
+        C(b, o, y, x) +=! (v >= 0 && v < H && u >= 0 && u < W ? X(b, c, v, u) : 0.0) * F(o, c, r, s)
+            where b in 0:B, y in 0:(H + 1) / 2, x in 0:(W + 1) / 2, v = 2 * y + r - 1, u = 2 * x + s - 1
+        D(b, o, y, x) +=! C(b, c, y, x + s) * G(o, c, s) where y in 0:C.2, x in 0:C.3 - 2
+        Y(b, n) = max(D(b, n / D.3 / D.2, n / D.3 % D.2, n % D.3), 0) where b in 0:B, n in 0:8 * D.2 * D.3
+    }""").values()
+    fusion = fused(network, "FG", points=[{"B": 1, "H": 32, "W": 32}])
+    kernels = {call.workload: first_choice(call.workload, runner.toolchain.host) for call in fusion.calls}
+    assert not any("return TC_INDEX_OUT_OF_RANGE" in kernel.source for kernel in kernels.values())
+    for batch, height, width in ((2, 9, 45), (1, 1, 5), (1, 0, 7), (2, 4, 3)):
+        inputs = [normal(batch, 3, height, width), normal(8, 3, 3, 3), normal(8, 8, 3)]
+        [y] = run_plan(fusion, network, inputs, lambda workload, *rest: runner.run(kernels[workload], *rest))
+        assert_allclose(y, evaluate(network, inputs)[0], atol=1e-4)
