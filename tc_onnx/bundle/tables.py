@@ -35,6 +35,7 @@ class Table:
             if call.sizes
             for statement in call.workload.comprehension.statements
         ]
+        shapes += [(size,) for call in self.op.plan.calls for size in call.sizes]
         return self.numbers.function(f"{self.op.name}_numbers", shapes, most)
 
     def _lines(self) -> Iterator[str]:
