@@ -70,9 +70,10 @@ def _function(contents: Contents, op: CustomOp, weights: Weights, domain: str) -
     """The op's original nodes, which ONNX Runtime runs in its place where the library is absent."""
     operands = contents.operands(op)
     forms = {operand.value: operand for operand in operands if operand.packing}
+    plain = {operand.value for operand in operands if not operand.packing}
     body: list[onnx.NodeProto] = []
     for value in op.region.inputs:
-        if Operand(value) not in operands:
+        if value not in plain:
             body += (
                 weights.unpack(forms[value]) if value in forms else weights.constant(value, contents.graph.array(value))
             )
