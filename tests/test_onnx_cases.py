@@ -25,3 +25,8 @@ def test_most_cases_translate_whole_and_rightly(tmp_path, subtests):
                 check(case, results(case.model, data_of(case)[0], tmp_path))
                 translated += 1
     assert translated >= LEAST_SHARE * len(chosen)
+
+
+def test_folding_does_not_decide_a_branch_that_only_loads_undecided(tmp_path):
+    [case] = (case for case in cases() if case.name == "test_affine_grid_2d_expanded")
+    assert through_a_bundle(case, tmp_path)

@@ -121,6 +121,7 @@ class _Folder:
     def __init__(self, graph: Graph, distrusted: Collection[Origin]) -> None:
         self.graph, self.model, self.distrusted = graph, graph.model, distrusted
         self._small_results: dict[bytes, list[Array]] = {}
+        self._deciding = _deciding_values(self.model)
         named: dict[str, Expr] = {}
         for name, value_type in graph.types.items():
             if (shape := shape_of(value_type)) is not None:
@@ -140,6 +141,8 @@ class _Folder:
             self.define(node.outputs[0], node.proto.attribute[0].t)
             return True
         self._infer(node)
+        if node.proto.op_type == "Size" and node.outputs[0] in self._deciding:
+            return False  # else ONNX Runtime would inline a branch that it otherwise keeps, and check it more strictly
         with suppress(RunError):
             if (arrays := self._values(node) or self._follow_sizes(node)) is not None:
                 for name, array in zip(node.outputs, arrays, strict=True):
@@ -318,6 +321,15 @@ class _Folder:
         """ONNX Runtime itself computes constants, so that they are what the original model would have seen."""
         with explained(RunError, "cannot fold a node"):
             return list(open_session(model, session_options(threads=1, optimised=False)).run(None, {}))
+
+
+def _deciding_values(model: Model) -> set[str]:
+    """Those on which the condition of an If depends."""
+    deciding = {node.inputs[0] for node in model.nodes if node.is_standard and node.proto.op_type == "If"}
+    for node in reversed(model.nodes):
+        if deciding.intersection(node.outputs):
+            deciding.update(node.inputs)
+    return deciding
 
 
 def _opsets(node: Node) -> list[onnx.OperatorSetIdProto]:
