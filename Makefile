@@ -16,7 +16,7 @@ test: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --dist worksteal --durations 15
 
 # Downloads MiniLM, and installs the package into fresh environments.
 test-slow: $(READY)
@@ -32,7 +32,7 @@ operator-table: $(READY)
 
 # 2,000 random graphs on the CPU and 200 on the CUDA stand-in, in about an hour.
 fuzz: $(READY)
-	TC_TEST_GRAPHS=0:2000 TC_TEST_CUDA_GRAPHS=0:200 $(BIN)/pytest tests/test_random_graphs.py
+	TC_TEST_GRAPHS=0:2000 TC_TEST_CUDA_GRAPHS=0:200 $(BIN)/pytest -n auto tests/test_random_graphs.py
 
 # Builds PyCUDA from source, which needs a CUDA toolkit and some minutes, and runs the GPU tests through it.
 test-pycuda: $(READY)

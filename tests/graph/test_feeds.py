@@ -15,7 +15,7 @@ CONSTANTS = {"table": normal(10, 6), "two": np.int64(2), "axis": np.array([1]), 
 def accepted_feeds(folder, inputs, nodes):
     proto = model_from_text(f"g ({inputs}) => (y) {{ {nodes} }}", **CONSTANTS)
     model = Model(saved(proto, folder))
-    feeds = generated_feeds(analyse(model, pin(model, {}, {})))
+    feeds = generated_feeds(analyse(model, pin(model, {}, {})), {"N0": 32})
     for feed in feeds:
         oracle(proto, feed)
     return feeds
