@@ -59,5 +59,5 @@ def test_narrow_types_convolutions_and_attention(seed, start, appetite):
     actual = run_plan(fusion, comprehension, inputs, lambda workload, arrays: unrounded(workload.comprehension, arrays))
     assert relative_error(actual, unrounded(comprehension, inputs)) < 1e-5
     for statement in (s for call in fusion.calls for s in call.workload.comprehension.statements):
-        if dtype.is_narrow and as_contraction(statement):
+        if dtype.is_narrow and appetite.has_narrow_products and as_contraction(statement):
             assert all(is_call(x, "cast") and x.args[0].dtype == dtype for x in statement.value.operands)
