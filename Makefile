@@ -43,6 +43,7 @@ test-pycuda: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks.minilm
 	$(BIN)/python -m benchmarks.small_graph
+	$(BIN)/python -m benchmarks.open_sizes
 	$(BIN)/python -m benchmarks.scale
 
 # Tests and times the kernels on this machine's GPU, within 10 minutes. It installs nothing and needs no network.
