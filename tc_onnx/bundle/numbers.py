@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from tc_onnx.kernels.builder import Builder
 from tc_onnx.kernels.cpu.spelling import CSpeller
+from tc_onnx.kernels.cuda.intervals import LARGEST_SIZE
 from tc_onnx.kernels.spelling import indented
 from tc_onnx.lang.dtypes import DOUBLE
 from tc_onnx.lang.ir import Const, Expr, Var, call, cast, const
-
-LARGEST_SIZE = (1 << 31) - 1
 
 
 class Numbers:

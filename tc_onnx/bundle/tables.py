@@ -6,9 +6,10 @@ from onnx import TensorProto
 
 from tc_onnx.bundle.contents import Contents, CustomOp, Operand
 from tc_onnx.bundle.devices import cuda_kernels
-from tc_onnx.bundle.numbers import LARGEST_SIZE, Numbers
+from tc_onnx.bundle.numbers import Numbers
 from tc_onnx.bundle.workspace import workspace_of
 from tc_onnx.fuse.plan import KernelCall
+from tc_onnx.kernels.cuda.intervals import LARGEST_SIZE
 from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.dtypes import FLOAT
 from tc_onnx.lang.ir import Expr, index

@@ -7,13 +7,13 @@ from functools import partial, reduce
 from tc_onnx.bundle.contents import Contents, CustomOp
 from tc_onnx.bundle.devices import cuda_kernels
 from tc_onnx.fuse.plan import KernelCall
+from tc_onnx.kernels.cuda.kernel import STATE_WORD
 from tc_onnx.lang.algebra import Simplifier, ceil_div, product
 from tc_onnx.lang.ir import Expr, call, index
 from tc_onnx.lang.transform import value_of
 
 _CPU_ALIGNMENT = 64
 _GPU_ALIGNMENT = 256  # as ONNX Runtime aligns its tensors there
-_WORD = 4  # bytes, in a CUDA kernel's state
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def workspace_of(contents: Contents, op: CustomOp) -> Workspace:
     offsets, scratch = plan_workspace(calls, escaping, typical, _GPU_ALIGNMENT)
     state = _sum(scratch, _largest(_aligned(c.at_its_sizes(launch.scratch), _GPU_ALIGNMENT) for c, launch in launches))
     counters = _largest(c.at_its_sizes(launch.counters) for c, launch in launches)
-    words = _sum(index(_WORD), counters * _WORD)
+    words = _sum(index(STATE_WORD), counters * STATE_WORD)
     return Workspace(
         _sum(state, words), offsets, (scratch, state), (state, counters if counters is index(0) else words)
     )

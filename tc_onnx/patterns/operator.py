@@ -9,6 +9,7 @@ import onnx
 
 from tc_onnx.graph.analysis import DTYPES, Graph
 from tc_onnx.graph.model import Array, Node
+from tc_onnx.graph.open_node import attribute_of
 from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.dtypes import INDEX, DType
 from tc_onnx.lang.ir import Expr, Reduction, Statement, Tensor, Var, cast, index, select, widen
@@ -86,11 +87,8 @@ class Operator:
     def attribute(self, name: str, default: Any = None) -> Any:
         """The attribute's value, or else its default at this opset, or else `default`."""
         self.unread_attributes.discard(name)
-        found = [attribute for attribute in self.node.proto.attribute if attribute.name == name]
-        if name in self.schema.attributes and self.schema.attributes[name].default_value.type:
-            found.append(self.schema.attributes[name].default_value)
-        value = onnx.helper.get_attribute_value(found[0]) if found else default
-        return value.decode() if isinstance(value, bytes) else value
+        value = attribute_of(self.node.proto, self.schema, name)
+        return default if value is None else value
 
     def settled_by_output(self, *attributes: str) -> None:
         """Passes over attributes whose whole effect shows in the outputs' types and shapes."""

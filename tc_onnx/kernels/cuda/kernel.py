@@ -8,6 +8,8 @@ from tc_onnx.kernels.layouts import Panels
 from tc_onnx.kernels.workload import Schedule, Workload
 from tc_onnx.lang.ir import Expr, Tensor
 
+STATE_WORD = 4  # bytes
+
 
 @dataclass(frozen=True)
 class Launch:

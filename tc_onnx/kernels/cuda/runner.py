@@ -11,14 +11,13 @@ from tc_onnx.errors import InputError, RunError
 from tc_onnx.kernels.cuda.device_arrays import DeviceArray
 from tc_onnx.kernels.cuda.driver import Allocation, Driver, Function, Stream
 from tc_onnx.kernels.cuda.intervals import LARGEST_SIZE
-from tc_onnx.kernels.cuda.kernel import Kernel
+from tc_onnx.kernels.cuda.kernel import STATE_WORD, Kernel
 from tc_onnx.kernels.cuda.stopwatch import Stopwatch
 from tc_onnx.kernels.loops import Fault
 from tc_onnx.lang.evaluate import Array, sizes_of
 from tc_onnx.lang.ir import Expr
 from tc_onnx.lang.transform import bind_sizes, value_of
 
-_WORD = 4  # bytes, in a kernel's state
 _KEPT_FUNCTIONS = 64
 
 
@@ -126,7 +125,10 @@ class Runner:
             return value_of(expr, sizes)
 
         function = self._load(kernel.binary.cubin, kernel.workload.name, launch.threads, launch.shared)
-        scratch, state = self._allocate(value(launch.scratch)), self._allocate(_WORD * (1 + value(launch.counters)))
+        scratch, state = (
+            self._allocate(value(launch.scratch)),
+            self._allocate(STATE_WORD * (1 + value(launch.counters))),
+        )
         self.driver.fill(state.address, 0, state.nbytes, stream)
         bound = [sizes[variable.name] for variable in variables]
         return _Call(self.driver, stream, function, value(launch.blocks), scratch, state, bound)
