@@ -13,6 +13,7 @@ from tests.gpu.bridge import open_bridged
 from tests.support.bundles import manifest, optimised
 from tests.support.graphs import random_graph
 from tests.support.models import oracle
+from tests.support.series import in_series
 
 CPU_SEEDS = range(*map(int, os.environ.get("TC_TEST_GRAPHS", "0:24").split(":")))
 CUDA_SEEDS = range(*map(int, os.environ.get("TC_TEST_CUDA_GRAPHS", "0:6").split(":")))
@@ -33,13 +34,20 @@ def assert_agrees(session, model, feeds):
             np.testing.assert_allclose(actual, expected, rtol=0, atol=TOLERANCE * scale, strict=True)
 
 
-@pytest.mark.parametrize("seed", CPU_SEEDS)
-def test_on_the_cpu(seed, tmp_path):
-    model, feeds = random_graph(seed)
-    bundle = bundle_for(model, feeds, tmp_path)
-    options = session_options(threads=2, library=next(bundle.glob("*.so"), None))
-    options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # so that a sanitizer sees each tensor's ends
-    assert_agrees(open_session(bundle / "model.onnx", options), model, feeds)
+class TestOnTheCpu:
+    @pytest.fixture(scope="class", autouse=True)
+    @staticmethod
+    def series(tmp_path_factory):
+        with in_series(tmp_path_factory.mktemp("objects")):
+            yield
+
+    @pytest.mark.parametrize("seed", CPU_SEEDS)
+    def test_a_graph(self, seed, tmp_path):
+        model, feeds = random_graph(seed)
+        bundle = bundle_for(model, feeds, tmp_path)
+        options = session_options(threads=2, library=next(bundle.glob("*.so"), None))
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # so that a sanitizer sees each tensor's ends
+        assert_agrees(open_session(bundle / "model.onnx", options), model, feeds)
 
 
 @pytest.mark.slow
@@ -47,7 +55,7 @@ def test_under_address_sanitizer(pytestconfig):
     names = ("libasan.so", "libstdc++.so")  # the second, so that the first can wrap ONNX Runtime's exceptions
     preloaded = [subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip() for name in names]
     environment = {"CC": "gcc -fsanitize=address", "LD_PRELOAD": " ".join(preloaded), "ASAN_OPTIONS": "detect_leaks=0"}
-    command = [sys.executable, "-m", "pytest", "-q", "-s", f"{__file__}::test_on_the_cpu"]
+    command = [sys.executable, "-m", "pytest", "-q", "-s", f"{__file__}::TestOnTheCpu"]
     environment = os.environ | environment | {"TC_TEST_GRAPHS": "5000:5016"}
     result = subprocess.run(command, env=environment, cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-3000:]

@@ -15,6 +15,7 @@ from onnx.backend.test.runner import Runner
 
 import tc_onnx
 from tests.support.models import saved
+from tests.support.series import in_series
 
 LEAST_SHARE = 0.6  # of the cases, that must run through our kernels
 
@@ -54,13 +55,14 @@ def through_a_bundle(case, folder):
 def main(filters):
     chosen = [case for case in cases() if not filters or any(part in case.name for part in filters)]
     passed = compiled = 0
-    for case in chosen:
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                compiled += through_a_bundle(case, Path(folder))
-                passed += 1
-            except Exception as error:
-                print(f"{case.name}: {type(error).__name__}: {' '.join(str(error).split())}", flush=True)
+    with tempfile.TemporaryDirectory() as objects, in_series(Path(objects)):
+        for case in chosen:
+            with tempfile.TemporaryDirectory() as folder:
+                try:
+                    compiled += through_a_bundle(case, Path(folder))
+                    passed += 1
+                except Exception as error:
+                    print(f"{case.name}: {type(error).__name__}: {' '.join(str(error).split())}", flush=True)
     print(f"{passed} of the {len(chosen)} cases that ONNX Runtime passes are right.")
     print(f"{compiled} ({compiled / len(chosen):.1%}) run through our kernels.")
     return passed == len(chosen) and compiled >= LEAST_SHARE * len(chosen)

@@ -1,10 +1,13 @@
 """Seeded random ONNX graphs, with inputs at several sizes. Each node is tried in ONNX Runtime as it is added."""
 
 import random
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
 from tests.support.models import oracle
 
@@ -259,7 +262,7 @@ class Generator:
 
     def _window(self, x):
         taps = [self.random.choice([1, 2, 3]) for _ in x.shape[2:]]
-        pads = [self.random.randint(0, count // 2) for count in taps * 2]
+        pads = [self.random.randint(0, size // 2) for size in taps * 2]
         return {"kernel_shape": taps, "pads": pads, "strides": [self.random.choice([1, 1, 2]) for _ in taps]}
 
     def _dimension_of(self, x, axis):
@@ -294,4 +297,9 @@ class Generator:
 
 def random_graph(seed):
     """A model, and the feeds on which ONNX Runtime runs it: one, or for open sizes up to four, with sizes 1 and 0."""
-    return Generator(seed).model()
+    for attempt in count():
+        model, feeds = Generator(seed + (attempt << 32)).model()
+        # It may run each node alone, and yet infer shapes for the whole graph that do not fit together.
+        with suppress(Fail):
+            oracle(model, feeds[0])
+            return model, feeds
