@@ -2,10 +2,11 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
+BENCH_READY := $(VENV)/.bench-installed
 CARRIED := .gpu-packages
 GPU_CHECK_JSON ?= gpu-check.json
 
-.PHONY: demo test test-slow fuzz test-onnx operator-table test-pycuda bench gpu-check gpu-packages setup
+.PHONY: demo test test-slow fuzz test-onnx operator-table test-pycuda bench gpu-check gpu-packages setup setup-bench
 
 # Fetches MiniLM, optimises it for 128 tokens, and prints the speed-up.
 demo: $(READY)
@@ -18,7 +19,7 @@ test: $(READY)
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto --dist worksteal --durations 15
 
-# Downloads MiniLM, and installs the package into fresh environments.
+# Downloads models, and installs the package into fresh environments. SmolLM2's tests need `make setup-bench`.
 test-slow: $(READY)
 	$(BIN)/pytest -m slow
 
@@ -39,8 +40,9 @@ test-pycuda: $(READY)
 	$(BIN)/python tests/gpu/install_pycuda.py
 	$(BIN)/pytest tests/gpu --driver pycuda
 
-# Prints the figures in docs/performance.md. Run nothing else meanwhile.
-bench: $(READY)
+# Prints the figures in docs/performance.md. Run nothing else meanwhile. BENCH_FLAGS=--help lists the zoo's options.
+bench: $(BENCH_READY)
+	$(BIN)/python -m benchmarks.zoo $(BENCH_FLAGS)
 	$(BIN)/python -m benchmarks.minilm
 	$(BIN)/python -m benchmarks.small_graph
 	$(BIN)/python -m benchmarks.open_sizes
@@ -61,7 +63,15 @@ gpu-packages:
 
 setup: $(READY)
 
+setup-bench: $(BENCH_READY)
+
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+# OpenVINO needs only NumPy. Its other dependency is its telemetry.
+$(BENCH_READY): $(READY)
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(BIN)/python -m pip install --quiet --no-deps openvino==2026.5.1
 	touch $@

@@ -8,7 +8,9 @@ import pytest
 from onnx import numpy_helper
 
 import tc_onnx
-from models import piper
+from models import minilm, piper
+from models.exported import can_export, exported
+from models.feeds import decoder_step, sentences
 from tc_onnx.accuracy import TOLERANCE, relative_error
 from tests.support.bundles import manifest
 from tests.support.models import normal, oracle, saved
@@ -64,3 +66,33 @@ def test_piper(tmp_path, keep_all):
     without_noise = np.float32([0, 1, 0])
     feed = {"input": phonemes, "input_lengths": np.array([phonemes.size]), "scales": without_noise}
     assert relative_error(tc_onnx.load(bundle).run(None, feed), oracle(piper.fetch(), feed)) < TOLERANCE
+
+
+def check_open_bundle(path, folder, keep_all, feeds):
+    bundle = tc_onnx.optimize(path, folder / "bundle.tc", budget=0, keep_all=keep_all).path
+    assert manifest(bundle)["library"] or not keep_all
+    session = tc_onnx.load(bundle)
+    errors = {name: relative_error(session.run(None, feed), oracle(path, feed)) for name, feed in feeds.items()}
+    assert max(errors.values()) < TOLERANCE, errors
+
+
+@FLAGS
+def test_minilm(tmp_path, keep_all):
+    sizes = ((1, 1), (1, 16), (1, 128), (1, 301), (2, 37))
+    feeds = {f"{batch}x{length}": sentences(length, batch, segments=True) for batch, length in sizes}
+    feeds["2x37"]["attention_mask"][1, 20:] = 0
+    check_open_bundle(minilm.fetch(), tmp_path, keep_all, feeds)
+
+
+@FLAGS
+@pytest.mark.skipif(not can_export(), reason="exporting it needs `make setup-bench`")
+def test_a_decoder_with_a_cache(tmp_path, keep_all):
+    feeds = {
+        "a prompt": decoder_step(64, past=0),
+        "a prompt of one token": decoder_step(1, past=0),
+        "the next token": decoder_step(1, past=128),
+        "two prompts": decoder_step(13, past=0, batch=2),
+        "two padded continuations": decoder_step(5, past=37, batch=2),
+    }
+    feeds["two padded continuations"]["attention_mask"][1, :9] = 0
+    check_open_bundle(exported("smollm"), tmp_path, keep_all, feeds)

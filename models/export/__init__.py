@@ -1,0 +1,1 @@
+"""Recipes that need PyTorch and the rest of the `bench` extra. `models.exported` runs them."""
