@@ -46,23 +46,25 @@ def optimize(
     verbose: bool = False,
 ) -> Result:
     """Writes a bundle for an ONNX model, as `tc-onnx optimize` does. `verbose` shows progress and the table."""
+    dims = dims or {}
+    ranges = {name: ends for name, ends in dims.items() if isinstance(ends, tuple | list)}
     options = Options(
-        Path(model),
-        Path(output if output is not None else f"{Path(model).stem}.tc"),
-        target,
-        cuda_arch,
-        tf32,
-        {name: checked_sizes(name, shape) for name, shape in (input_shapes or {}).items()},
-        {name: checked_sizes(name, [size])[0] for name, size in (dims or {}).items() if not isinstance(size, tuple)},
-        {name: checked_range(name, ends) for name, ends in (dims or {}).items() if isinstance(ends, tuple)},
-        Path(load_inputs) if load_inputs is not None else None,
-        threads,
-        budget,
-        keep_all,
-        Path(cache_dir) if cache_dir is not None else user_cache_path("tc-onnx"),
-        atol,
-        rtol,
-        seed,
+        model=Path(model),
+        output=Path(output if output is not None else f"{Path(model).stem}.tc"),
+        target=target,
+        cuda_arch=cuda_arch,
+        tf32=tf32,
+        input_shapes={name: checked_sizes(name, shape) for name, shape in (input_shapes or {}).items()},
+        dims={name: checked_sizes(name, [n])[0] for name, n in dims.items() if not isinstance(n, tuple | list)},
+        ranges={name: checked_range(name, ends) for name, ends in ranges.items()},
+        inputs=Path(load_inputs) if load_inputs is not None else None,
+        threads=threads,
+        budget=budget,
+        keep_all=keep_all,
+        cache_dir=Path(cache_dir) if cache_dir is not None else user_cache_path("tc-onnx"),
+        atol=atol,
+        rtol=rtol,
+        seed=seed,
     )
     from tc_onnx import pipeline
     from tc_onnx.report import terminal

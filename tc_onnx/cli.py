@@ -58,7 +58,7 @@ def optimize(
     cache_dir: Annotated[Path | None, Option(metavar="DIR", help="Where tuning records are kept.")] = None,
     atol: Annotated[float | None, Option(metavar="X", help="How far an output's element may be off.")] = None,
     rtol: Annotated[float | None, Option(metavar="X", help="And by this fraction of its value besides.")] = None,
-    seed: Annotated[int, Option(metavar="N", help="Seeds the generated inputs.")] = 0,
+    seed: Annotated[int, Option(metavar="N", help="Seeds the generated inputs and random nodes of the check.")] = 0,
 ) -> None:
     """Fuse and tune a model, and write a bundle that ONNX Runtime runs."""
     api.optimize(

@@ -12,7 +12,7 @@ from tc_onnx.bundle.scratch import scratch_folder
 from tc_onnx.compilation import Compiler
 from tc_onnx.deployment import find_deployment
 from tc_onnx.errors import InputError, RunError
-from tc_onnx.examination import examine
+from tc_onnx.examination import Original, examine
 from tc_onnx.graph.model import Model
 from tc_onnx.graph.pinning import pin
 from tc_onnx.graph.sessions import CPU, explained, open_session, session_options
@@ -67,12 +67,11 @@ def bench(bundle: Path, threads: int | None, rounds: int, inputs: Path | None) -
     session, provider = open_bundle(bundle, threads), provider_of(manifest)
     model = Model(bundle / manifest.original)
     shapes = manifest.input_shapes if inputs else manifest.input_shapes | manifest.typical_shapes
-    reference = examine(model, pin(model, shapes, {}), {}, inputs, seed=0).reference
+    original = Original(model, pin(model, shapes, {}))
+    reference = original.on_file(inputs) if inputs else original.on_generated({})[0]
     with explained(InputError, f"the bundle '{bundle}' does not run"):
-        original = open_session(model.path, session_options(threads=threads), provider, as_deployed=True)
-        library = bundle / manifest.library if manifest.library else None
-        results = reference.results(bundle / MODEL, session_options(threads=threads, library=library), provider)
-        error = reference.largest_error(results)
-        return Benchmark(
-            race(original, session, reference.feeds[0], rounds=rounds), threads if provider == CPU else None, error
-        )
+        options = session_options(threads=threads, library=bundle / manifest.library if manifest.library else None)
+        error = reference.largest_error(reference.results_of(session, bundle / MODEL, options, provider))
+        baseline = open_session(model.path, session_options(threads=threads), provider, as_deployed=True)
+        timing = race(baseline, session, reference.feeds[0], rounds=rounds)
+    return Benchmark(timing, threads if provider == CPU else None, error)

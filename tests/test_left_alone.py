@@ -82,6 +82,14 @@ def test_a_quantised_pattern_stays_whole(tmp_path):
     assert_same_results(model, bundle, {"x": normal(1, 4, 6, 6)})
 
 
+def test_a_map_is_an_input_like_any_other(tmp_path):
+    body = 'v = ai.onnx.ml.DictVectorizer<string_vocabulary = ["a", "b"]>(m)  t = Tanh(x)  y = Add(v, t)'
+    model = model_from_text(f"g (map(string, float) m, float[2] x) => (y) {{ {body} }}")
+    model.opset_import.add(domain="ai.onnx.ml", version=1)
+    [y] = tc_onnx.load(optimised(model, tmp_path)).run(None, {"m": {"b": 3.0}, "x": np.zeros(2, np.float32)})
+    assert y.tolist() == [[0, 3]]
+
+
 def test_a_sparse_initializer_stays(tmp_path):
     model = model_from_text("g (float[4] x) => (y) { t = Tanh(x)  y = Add(t, w) }")
     values, indices = onnx.numpy_helper.from_array(np.float32([5]), "w"), onnx.numpy_helper.from_array(np.array([2]))

@@ -1,6 +1,7 @@
 """One bundle for all sizes of the dimensions that are not pinned."""
 
 import numpy as np
+import onnx
 import pytest
 from numpy.testing import assert_allclose
 
@@ -10,6 +11,9 @@ from tests.support.bundles import manifest, optimised
 from tests.support.models import decoder, model_from_text, normal, oracle, transformer
 
 SIZES = [(1, 1), (1, 16), (3, 37), (2, 130), (0, 5)]
+MASKED = model_from_text("""g (float[n, 8] q, float[keys, 8] k, float[total] mask) => (y) {
+    t = Transpose(k)  s = MatMul(q, t)  m = Add(s, mask)  again = Max(m, s)  p = Softmax(again)  y = MatMul(p, k)
+}""")
 
 
 def tokens(batch, length):
@@ -79,6 +83,46 @@ def test_sizes_with_different_names_may_broadcast_either_way(tmp_path):
     assert [refusal["operator"] for refusal in manifest(bundle)["refusals"]] == ["Add"]
     for a, b in [(5, 5), (1, 7), (7, 1), (0, 1)]:
         assert_agrees(tc_onnx.load(bundle), model, {"x": normal(a), "y": normal(b)})
+
+
+def test_a_mask_of_another_length_does_not_split_attention(tmp_path):
+    bundle = optimised(MASKED, tmp_path)
+    assert manifest(bundle)["refusals"] == []
+    for keys, total in [(37, 37), (37, 1), (1, 1), (0, 1)]:
+        assert_agrees(tc_onnx.load(bundle), MASKED, {"q": normal(3, 8), "k": normal(keys, 8), "mask": normal(total)})
+
+
+def test_a_placeholder_is_no_name(tmp_path):
+    model = model_from_text("g (float[None, None] x) => (y) { y = Softmax(x) }")
+    for shapes in ({}, {"x": (2, 5)}):
+        assert_agrees(tc_onnx.load(optimised(model, tmp_path, input_shapes=shapes)), model, {"x": normal(2, 5)})
+
+
+def test_an_input_with_no_rank_keeps_none(tmp_path):
+    body = "p = GlobalAveragePool(x)  c = Conv(p, w)  s = Sin(u)  y = Mul(c, s)"
+    model = model_from_text(f"g (float[] x, float[n] u) => (y) {{ {body} }}", w=normal(2, 3, 1))
+    bundle = optimised(model, tmp_path, dims={"n": (4, 16)})
+    assert manifest(bundle)["open_dimensions"] == {"n": [4, 8, 16]}
+    assert onnx.load(bundle / "model.onnx").graph.input == model.graph.input
+    assert_agrees(tc_onnx.load(bundle), model, {"x": normal(2, 3, 5), "u": normal(7)})
+
+
+def test_a_rank_that_onnx_infers_wrongly(tmp_path):
+    body = "t = Sin(x)  s = Squeeze(t, none)  y = Softmax<axis = 0>(s)"
+    model = model_from_text(f"g (float[1, n] x) => (y) {{ {body} }}", none=np.zeros(0, np.int64))
+    for dims in ({}, {"n": 5}):
+        assert_agrees(tc_onnx.load(optimised(model, tmp_path, dims=dims)), model, {"x": normal(1, 5)})
+
+
+@pytest.mark.parametrize("length", [1, 5])
+def test_pinning_decides_a_branch_whose_other_arm_does_not_fit(tmp_path, length):
+    text = """g (float[2, n] x) => (y) {
+        t = Tanh(x)  s = Shape<start = 1>(t)  c = Equal(s, one)
+        y = If(c) <then_branch = a () => (float[] p) { p = MatMul(t, narrow) },
+                   else_branch = b () => (float[] q) { q = MatMul(t, wide) }>
+    }"""
+    model = model_from_text(text, one=[1], narrow=normal(1, 3), wide=normal(5, 3))
+    assert_agrees(tc_onnx.load(optimised(model, tmp_path, dims={"n": length})), model, {"x": normal(2, length)})
 
 
 def test_real_inputs_that_belie_a_name_set_its_dimensions_apart(tmp_path):

@@ -5,12 +5,14 @@ import pytest
 
 import tc_onnx
 from tc_onnx.bundle.weights import Weights
+from tc_onnx.graph.model import Model
 from tc_onnx.patterns import elementwise
 from tc_onnx.patterns.translate import PATTERNS
 from tc_onnx.pipeline import bench
 from tc_onnx.tune.tuner import Tuner
+from tc_onnx.verification.reference import Reference
 from tests.support.bundles import manifest, optimised, snapshot
-from tests.support.models import model_from_text, normal, transformer
+from tests.support.models import model_from_text, normal, saved, transformer
 
 # The length of its output is random too.
 RANDOM = """g (float[64, 64] x) => (y, steady) {
@@ -107,3 +109,13 @@ def test_the_users_tolerance_overrules_sensitivity(tmp_path):
 def test_the_seed_decides_the_inputs(tmp_path):
     errors = [manifest(optimised(UNSTEADY["sensitive"], tmp_path, seed=seed))["error"] for seed in (1, 2, 1)]
     assert errors[0] == errors[2] != errors[1]
+
+
+def test_the_seed_decides_what_the_model_draws(tmp_path):
+    nodes = "a = RandomNormalLike(x)  b = RandomNormalLike(x)  c = Dropout(x, half, on)  y = Sum(a, b, c)"
+    proto = model_from_text(f"g (float[64] x) => (y) {{ {nodes} }}", half=np.float32(0.5), on=True)
+    model = Model(saved(proto, tmp_path))
+    first, other, again = (Reference(model, None, [{"x": normal(64)}], seed).runs[0].drawn for seed in (1, 2, 1))
+    for name in "abc":
+        assert first[name].tolist() == again[name].tolist() != other[name].tolist()
+    assert first["a"].tolist() != first["b"].tolist()

@@ -14,11 +14,11 @@ import onnx
 
 from tc_onnx.accuracy import holds_floats
 from tc_onnx.errors import InputError
-from tc_onnx.graph.analysis import Graph
 from tc_onnx.graph.model import Array
 from tc_onnx.graph.pinning import format_shape, shape_of
 from tc_onnx.graph.roles import Role, roles
 from tc_onnx.graph.sessions import Feed
+from tc_onnx.graph.tables import Graph
 from tc_onnx.lang.transform import value_of
 
 _SEQUENCE_LENGTH = 3
@@ -34,27 +34,47 @@ class _Style(Enum):
 def generated_feeds(graph: Graph, sizes: Mapping[str, int] | None = None, *, seed: int = 0) -> list[Feed]:
     """One feed in each style. `sizes` are for the graph's size variables."""
     known = defaultdict(lambda: 1, sizes or {})
-    tensors = {value.name: _tensor_type(value.name, graph.types[value.name]) for value in graph.model.required_inputs}
+    names = [value.name for value in graph.model.required_inputs]
 
     def extents(name: str) -> tuple[int, ...] | None:
         shape = graph.shape(name)
         return tuple(max(0, value_of(extent, known)) for extent in shape) if shape else None
 
-    def declared(name: str) -> tuple[int, ...]:
-        """The shape of what a sequence or an optional holds has no variables."""
-        return tuple(d if isinstance(d, int) else _SEQUENCE_LENGTH for d in shape_of(tensors[name]) or ())
-
-    shapes = {name: extents(name) or declared(name) for name in tensors}
-    lengths = [shapes[name][n] for name in tensors for n, e in enumerate(graph.shape(name) or ()) if n and e.variables]
+    shapes = {name: extents(name) or () for name in names}
+    lengths = [shapes[name][n] for name in names for n, e in enumerate(graph.shape(name) or ()) if n and e.variables]
     found, random = roles(graph, extents, min(lengths, default=1)), np.random.default_rng(seed)
 
-    def generate(name: str, style: _Style) -> Any:
-        source = _Source(name, _numpy_type(tensors[name]), shapes[name], found.get(name), random)
-        if _unwrapped(graph.types[name]).HasField("sequence_type"):
-            return [source.array(style) for _ in range(_SEQUENCE_LENGTH)]
-        return source.array(style)
+    def generate(name: str, declared: onnx.TypeProto, style: _Style) -> Any:
+        match declared.WhichOneof("value"):
+            case "tensor_type":
+                shape = shapes[name] or _item_shape(declared)
+                return _Source(name, _numpy_type(declared), shape, found.get(name), random).array(style)
+            case "optional_type":
+                return generate(name, declared.optional_type.elem_type, style)
+            case "sequence_type":
+                return [generate(name, declared.sequence_type.elem_type, style) for _ in range(_SEQUENCE_LENGTH)]
+            case "map_type":
+                keys, values = _keys(graph, name, declared), declared.map_type.value_type
+                return {key: generate(name, values, style).item(0) for key in keys}
+        raise InputError(f"the input '{name}' is no tensor, sequence or map, so it cannot be fed")
 
-    return [{name: generate(name, style) for name in tensors} for style in _Style]
+    return [{name: generate(name, graph.types[name], style) for name in names} for style in _Style]
+
+
+def _item_shape(declared: onnx.TypeProto) -> tuple[int, ...]:
+    """What a sequence, an optional or a map holds has no size variables, and no flag could give its rank."""
+    shape = shape_of(declared)
+    return tuple(d if isinstance(d, int) else _SEQUENCE_LENGTH for d in (("", "") if shape is None else shape))
+
+
+def _keys(graph: Graph, name: str, declared: onnx.TypeProto) -> list[str] | list[int]:
+    """The vocabulary of a node that reads the map, or else a few numbers."""
+    attributes = [each for node in graph.nodes if name in node.inputs for each in node.proto.attribute]
+    vocabularies = [each for each in attributes if each.name.endswith("_vocabulary")]
+    if declared.map_type.key_type == onnx.TensorProto.STRING:
+        words = [word.decode(errors="replace") for each in vocabularies for word in each.strings]
+        return words or list(map(str, range(_SEQUENCE_LENGTH)))
+    return [key for each in vocabularies for key in each.ints] or list(range(_SEQUENCE_LENGTH))
 
 
 @dataclass(frozen=True)
@@ -134,20 +154,3 @@ def _dtype(graph: Graph, name: str) -> np.dtype[Any]:
 
 def _numpy_type(tensor: onnx.TypeProto) -> np.dtype[Any]:
     return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.tensor_type.elem_type))
-
-
-def _unwrapped(declared: onnx.TypeProto) -> onnx.TypeProto:
-    return declared.optional_type.elem_type if declared.HasField("optional_type") else declared
-
-
-def _tensor_type(name: str, declared: onnx.TypeProto) -> onnx.TypeProto:
-    """That of an input, or of its items."""
-    found = _unwrapped(declared)
-    found = found.sequence_type.elem_type if found.HasField("sequence_type") else found
-    if not found.HasField("tensor_type"):
-        raise InputError(f"the input '{name}' is neither a tensor nor a sequence of them, so it cannot be fed")
-    if shape_of(found) is not None:
-        return found
-    if declared.HasField("tensor_type"):
-        raise InputError(f"the input '{name}' has no declared shape; give it with --input-shapes")
-    return onnx.helper.make_tensor_type_proto(found.tensor_type.elem_type, [None, None])  # no flag could give its rank

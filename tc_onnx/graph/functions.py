@@ -1,18 +1,14 @@
 """The nodes that a call stands for: those of a model-local function, or of an operator that ONNX defines as one."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import onnx
 from onnx import helper
 
 from tc_onnx.graph.model import Model, Node, subgraphs
-
-if TYPE_CHECKING:
-    from tc_onnx.graph.analysis import Graph
+from tc_onnx.graph.tables import Graph
 
 # ONNX defines these as functions too, but each has a pattern that fuses better or keeps more precision.
 PRIMITIVE = frozenset(

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from onnx import helper
 
 from tc_onnx.errors import RunError
-from tc_onnx.graph.analysis import Graph, analyse
+from tc_onnx.graph.analysis import analyse
 from tc_onnx.graph.probes import observe_shapes
 from tc_onnx.graph.sessions import Feed, explained
-from tc_onnx.graph.sizes import Origin
+from tc_onnx.graph.sizes import RANK, Origin
+from tc_onnx.graph.tables import Graph
 from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.ir import Expr, Var, index
 from tc_onnx.lang.traverse import substitute
@@ -19,7 +20,8 @@ Shapes = Mapping[str, Sequence[int]]
 def held_against_runs(graph: Graph, feeds: Sequence[Feed]) -> tuple[Graph, dict[str, int]]:
     """The graph with shapes that all runs bear out, and its variables' values in the first.
 
-    A wrong number gives way to the observed one if no size is open, and otherwise to a new variable.
+    A wrong number gives way to the observed one if no size is open, and otherwise to a new variable. A value of
+    the wrong rank loses its shape.
     """
     model, names = graph.model, [name for node in graph.model.nodes for name in node.outputs if name in graph.shapes]
     differing = {tuple(feed[name].shape for name in feed if name in graph.shapes): feed for feed in reversed(feeds)}
@@ -31,8 +33,9 @@ def held_against_runs(graph: Graph, feeds: Sequence[Feed]) -> tuple[Graph, dict[
         ]
     types = {value.name: graph.types[value.name] for value in model.inputs}
     distrusted: set[Origin] = set()
+    is_pinned = all(graph.sizes(name) is not None for name in types)
     while wrong := _first_mistakes(graph, runs) - distrusted:
-        if not any(map(graph.variables_of, types)) and all(graph.sizes(origin.value) for origin in wrong):
+        if is_pinned and all(axis != RANK and graph.sizes(value) for value, axis in wrong):
             for name in {origin.value for origin in wrong}:
                 types[name] = helper.make_tensor_type_proto(graph.types[name].tensor_type.elem_type, runs[0][name])
         distrusted |= wrong
@@ -58,7 +61,10 @@ def _first_mistakes(graph: Graph, runs: Sequence[Shapes]) -> set[Origin]:
         values: dict[Var, Expr] = {variable: index(size) for variable, size in _values(graph, run).items()}
         simplify = Simplifier()
         for name in run.keys() & graph.shapes.keys():
-            pairs = enumerate(zip(graph.shapes[name], run[name], strict=False))
+            if len(graph.shapes[name]) != len(run[name]):
+                wrong.add(Origin(name, RANK))
+                continue
+            pairs = enumerate(zip(graph.shapes[name], run[name], strict=True))
             wrong |= {Origin(name, n) for n, (e, size) in pairs if simplify(substitute(e, values)) is not index(size)}
     tainted, consequences = {origin.value for origin in wrong}, set[str]()
     for node in graph.model.nodes:

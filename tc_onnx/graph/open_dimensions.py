@@ -1,10 +1,12 @@
 """The sizes at which a model with open dimensions is tuned and checked."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from tc_onnx.graph.analysis import Graph
 from tc_onnx.graph.pinning import shape_of
+from tc_onnx.graph.sessions import Feed
+from tc_onnx.graph.sizes import Origin
+from tc_onnx.graph.tables import Graph
 from tc_onnx.lang.transform import value_of
 
 Point = dict[str, int]  # a value for each size variable, by name
@@ -22,32 +24,40 @@ class OpenDimensions:
     def __init__(self, graph: Graph, ranges: Ranges) -> None:
         self._shapes = [graph.shape(value.name) or () for value in graph.model.required_inputs]
         self.labels: dict[str, str] = {}  # for each variable, what the user knows it by
+        self.names: dict[str, str] = {}  # those of the labels that `--dim` takes
+        self._origins: dict[str, Origin] = {}
         self._usual: Point = {}
         for variable in dict.fromkeys(v for shape in self._shapes for extent in shape for v in extent.variables):
-            value, axis = graph.variables.origins[variable]
+            value, axis = self._origins[variable.name] = graph.variables.origins[variable]
             declared = shape_of(graph.types[value]) or ()
             self.labels[variable.name] = str(declared[axis]) or f"{value}[{axis}]"
+            if declared[axis]:
+                self.names[variable.name] = str(declared[axis])
             is_image = len(declared) >= _IMAGE_RANK and sum(isinstance(d, str) for d in declared[1:]) > 1
             self._usual[variable.name] = 1 if not axis and len(declared) > 1 else _SIDE if is_image else _LENGTH
         self._ranges = {name: ranges[label] for name, label in self.labels.items() if label in ranges}
 
     def choose(self, runs: Callable[[Point], bool]) -> tuple[list[Point], list[Point]]:
-        """Where to tune, the most typical point first, and where else to check.
-
-        If the model runs at no plausible sizes, the first that were tried are returned, for the error to name.
-        """
-        middle = {name: round(math.sqrt(max(low, 1) * high)) for name, (low, high) in self._ranges.items()}
-        typical = self._plausible(middle, self._usual, runs) or next(self._guesses(middle, self._usual))
+        """Where to tune, the most typical point first, and where else to check."""
+        typical = self.typical(runs)
         ends = [{name: span[end] for name, span in self._ranges.items()} for end in (0, 1) if self._ranges]
         tuned = [point for end in ends if (point := self._plausible(end, typical, runs))]
         odd = {name: _ODD_BATCH if size == 1 else _ODD_LENGTH for name, size in self._usual.items()}
         checked = [point for point in [self._plausible({}, odd, runs)] if point] if odd else []
-        return [typical, *(point for point in tuned if point != typical)], checked
+        return _without_repeats(typical, tuned), checked
 
-    def around(self, given: Point) -> list[Point]:
-        """Where to tune if real inputs have shown what is typical."""
-        ends = [given | {name: span[end] for name, span in self._ranges.items()} for end in (0, 1)]
-        return [given, *(point for point in ends if point != given)]
+    def typical(self, runs: Callable[[Point], bool]) -> Point:
+        """If the model runs at no plausible sizes, the first that were tried, for the error to name."""
+        middle = {name: round(math.sqrt(max(low, 1) * high)) for name, (low, high) in self._ranges.items()}
+        return self._plausible(middle, self._usual, runs) or next(self._guesses(middle, self._usual))
+
+    def ends(self, typical: Point) -> list[Point]:
+        """Where else to tune, if real inputs have shown what is typical."""
+        ends = [typical | {name: span[end] for name, span in self._ranges.items()} for end in (0, 1)]
+        return _without_repeats(typical, ends)[1:]
+
+    def sizes_in(self, feed: Feed) -> Point:
+        return {name: feed[value].shape[axis] for name, (value, axis) in self._origins.items()}
 
     def _plausible(self, fixed: Point, usual: Point, runs: Callable[[Point], bool]) -> Point | None:
         guesses = dict.fromkeys(tuple(guess.items()) for guess in self._guesses(fixed, usual))
@@ -58,12 +68,17 @@ class OpenDimensions:
         free = [name for name in point if name not in fixed and self._usual[name] > 1]
         while any(point[name] > 1 for name in free) and self._largest_input(point) > _MOST_ELEMENTS:
             point = point | {name: max(1, point[name] // 2) for name in free}
-        for point in (point, *(point | dict.fromkeys(free, size) for size in _SMALL)):  # noqa: B020
-            yield point
+        for guess in (point, *(point | dict.fromkeys(free, size) for size in _SMALL)):
+            yield guess
             # A decoder's mask is as long as its cache and its new tokens together.
-            lengths = sum(size for name, size in point.items() if self._usual[name] > 1)
-            yield from (point | {name: lengths - point[name]} for name in free if lengths > point[name])
+            lengths = sum(size for name, size in guess.items() if self._usual[name] > 1)
+            yield from (guess | {name: lengths - guess[name]} for name in free if lengths > guess[name])
         yield from (dict.fromkeys(point, size) | fixed for size in _SMALL)
 
     def _largest_input(self, point: Point) -> int:
         return max(math.prod(value_of(extent, point) for extent in shape) for shape in self._shapes)
+
+
+def _without_repeats(first: Point, others: Sequence[Point]) -> list[Point]:
+    points = [first, *others]
+    return [point for number, point in enumerate(points) if point not in points[:number]]

@@ -9,6 +9,8 @@ from tc_onnx.graph.model import Model
 
 Shape = tuple[int | str, ...]  # an open dimension has its name, which may be empty
 
+_PLACEHOLDERS = ("none", "null", "unk", "unknown", "dynamic")
+
 
 def shape_of(value_type: onnx.TypeProto) -> Shape | None:
     """None where the rank is unknown, or the value is no tensor."""
@@ -16,6 +18,11 @@ def shape_of(value_type: onnx.TypeProto) -> Shape | None:
         return None
     dimensions = value_type.tensor_type.shape.dim
     return tuple(d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param for d in dimensions)
+
+
+def is_name(dimension: str) -> bool:
+    """Exporters also write `?`, `-1` or `None` for any open dimension, and mean no two of those to be equal."""
+    return any(map(str.isalpha, dimension)) and dimension.lower() not in _PLACEHOLDERS
 
 
 def format_shape(shape: Sequence[int | str]) -> str:
@@ -47,6 +54,13 @@ def pin(
     return types
 
 
+def with_rank(types: Mapping[str, onnx.TypeProto], rank: int) -> dict[str, onnx.TypeProto]:
+    """Each tensor of unknown rank gets that many open dimensions."""
+    unranked = [name for name, each in types.items() if each.HasField("tensor_type") and shape_of(each) is None]
+    elements = {name: types[name].tensor_type.elem_type for name in unranked}
+    return {**types, **{name: onnx.helper.make_tensor_type_proto(e, [None] * rank) for name, e in elements.items()}}
+
+
 def _bind(name: str, shape: Sequence[int], declared: Shape | None, named: dict[str, int]) -> None:
     if declared is None:
         return
@@ -56,7 +70,7 @@ def _bind(name: str, shape: Sequence[int], declared: Shape | None, named: dict[s
     for size, own in zip(shape, declared, strict=True):
         if isinstance(own, int) and own != size:
             raise InputError(misfit)
-        if isinstance(own, str) and own.isidentifier() and named.setdefault(own, size) != size:
+        if isinstance(own, str) and own.isidentifier() and is_name(own) and named.setdefault(own, size) != size:
             raise InputError(f"{misfit}: '{own}' is already pinned to {named[own]}")
 
 

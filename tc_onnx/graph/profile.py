@@ -10,9 +10,9 @@ from typing import Any
 import onnx
 from networkx.utils import UnionFind
 
-from tc_onnx.graph.analysis import Graph
 from tc_onnx.graph.model import Node
 from tc_onnx.graph.sessions import Feed, open_session, session_options
+from tc_onnx.graph.tables import Graph
 
 _RUNS = 5
 

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from tc_onnx.graph.analysis import Graph
 from tc_onnx.graph.model import Node
+from tc_onnx.graph.tables import Graph
 
 _ABSORBED = ("Clip", "Relu")  # by the range of the QuantizeLinear that follows
 _WEIGHT_VIEWS = ("Cast", "Reshape", "Transpose")

@@ -1,13 +1,15 @@
-"""Which of a model's values are random."""
+"""Which of a model's values are random, and how to make them repeat."""
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 import onnx
 
 from tc_onnx.graph.model import Model, subgraphs
 
 _SOURCES = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 _TRAINING_MODE = 2  # the position of that input of Dropout
+_MOST_SEEDS = 1 << 24  # a seed is a float
 
 
 def draws(model: Model) -> list[str]:
@@ -26,13 +28,34 @@ def draws(model: Model) -> list[str]:
             yield from graph.node
 
     def is_random(node: onnx.NodeProto) -> bool:
-        if node.op_type == "Dropout" and any(node.input[_TRAINING_MODE:]):
+        if _may_train(node):
             mode = constants.get(node.input[_TRAINING_MODE])
             return mode is None or bool(model.array(mode).any())
         return node.op_type in _SOURCES or any(map(is_random, within(node)))
 
     needed = {*model.outputs, *(name for node in model.nodes for name in node.inputs)}
     return [name for node in model.nodes if is_random(node.proto) for name in node.outputs if name in needed]
+
+
+def seed_nodes(model: onnx.ModelProto, seed: int) -> None:
+    """Gives a seed of its own to each random node that has none. ONNX Runtime's would hold for the whole process."""
+    random = np.random.default_rng(seed)
+
+    def visit(nodes: Iterable[onnx.NodeProto]) -> None:
+        for node in nodes:
+            is_unseeded = not node.domain and all(attribute.name != "seed" for attribute in node.attribute)
+            if is_unseeded and (node.op_type in _SOURCES or _may_train(node)):
+                own = int(random.integers(_MOST_SEEDS))
+                node.attribute.append(onnx.helper.make_attribute("seed", own if _may_train(node) else float(own)))
+            for graph in subgraphs(node):
+                visit(graph.node)
+
+    for nodes in (model.graph.node, *(function.node for function in model.functions)):
+        visit(nodes)
+
+
+def _may_train(node: onnx.NodeProto) -> bool:
+    return node.op_type == "Dropout" and any(node.input[_TRAINING_MODE:])
 
 
 def dependants(model: Model, values: Iterable[str]) -> set[str]:

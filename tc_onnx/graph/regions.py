@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
-from tc_onnx.graph.analysis import Graph
 from tc_onnx.graph.model import Node
 from tc_onnx.graph.sizes import Origin
-from tc_onnx.lang.ir import Var
+from tc_onnx.graph.tables import Graph
+from tc_onnx.lang.ir import Expr, Var
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class Region:
     inputs: tuple[str, ...]  # constants too
     outputs: tuple[str, ...]
     sizes: dict[Var, Origin] = field(default_factory=dict, compare=False)  # a dimension of an input for each variable
+    conditions: tuple[Expr, ...] = field(default=(), compare=False)  # on those, which each run must meet
 
 
 def partition(graph: Graph, ours: Container[Node]) -> list[Region | Node]:
@@ -57,4 +58,6 @@ def _region(graph: Graph, nodes: Sequence[Node], escaping: Container[str]) -> Re
         if not (new := dict.fromkeys(origin.value for origin in sizes.values() if origin.value not in inputs)):
             break
         inputs |= new
-    return Region(tuple(nodes), tuple(inputs), tuple(filter(escaping.__contains__, written)), sizes)
+    expanded = (inner for node in nodes for inner in graph.bodies.get(node, [node]))
+    conditions = dict.fromkeys(condition for node in expanded for condition in graph.conditions.get(node, ()))
+    return Region(tuple(nodes), tuple(inputs), tuple(filter(escaping.__contains__, written)), sizes, tuple(conditions))

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from tc_onnx.graph.analysis import DTYPES, Graph
 from tc_onnx.graph.model import Array, Node
+from tc_onnx.graph.tables import DTYPES, Graph
 
 Extents = Callable[[str], tuple[int, ...] | None]  # a value's shape, with its open dimensions at least that large
 
@@ -52,25 +52,30 @@ def roles(graph: Graph, extents: Extents, open_length: int) -> dict[str, Role]:
 def _uses(graph: Graph, node: Node, extents: Extents) -> Iterator[tuple[str, Role]]:
     op, inputs = node.proto.op_type, [*node.proto.input]
     integers = {attribute.name: attribute.i for attribute in node.proto.attribute}
+    shape = (extents(inputs[0]) if inputs else None) or ()
+
+    def along(axis: int) -> int:
+        return shape[axis % len(shape)]  # a rank that is only a guess may be too low
+
     if op in ("Div", "Mod") and _is_whole(graph, inputs[1]):
         yield inputs[1], Role(1, _LARGEST_DIVISOR)
     elif op == "OneHot" and (depth := _constant(graph, inputs[1])) is not None:
         yield inputs[0], Role(0, int(depth.max()) - 1)
-    elif not inputs or not (shape := extents(inputs[0])):
+    elif not shape:
         return
     elif op in _INDEXERS:
-        yield inputs[1], Role(0, shape[integers.get("axis", integers.get("gather_axis", 0))] - 1)
+        yield inputs[1], Role(0, along(integers.get("axis", integers.get("gather_axis", 0))) - 1)
     elif op in ("GatherND", "ScatterND"):
         first, coordinates = integers.get("batch_dims", 0), (extents(inputs[1]) or (len(shape),))[-1]
         yield inputs[1], Role(0, min(shape[first : first + coordinates], default=1) - 1)
     elif op in ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"):
-        yield inputs[1], Role(0, shape[1] - 1)
+        yield inputs[1], Role(0, along(1) - 1)
     elif op == "TopK" and len(inputs) > 1:
-        yield inputs[1], Role(1, shape[integers.get("axis", -1)])
+        yield inputs[1], Role(1, along(integers.get("axis", -1)))
     elif op == "ReverseSequence":
-        yield inputs[1], Role(1, shape[integers.get("time_axis", 0)], is_length=True)
+        yield inputs[1], Role(1, along(integers.get("time_axis", 0)), is_length=True)
     elif op in _RECURRENT and len(inputs) > _SEQUENCE_LENGTHS:
-        yield inputs[_SEQUENCE_LENGTHS], Role(1, shape[integers.get("layout", 0)], is_length=True)
+        yield inputs[_SEQUENCE_LENGTHS], Role(1, along(integers.get("layout", 0)), is_length=True)
 
 
 def _comparisons(node: Node, positions: set[str], extents: Extents, open_length: int) -> Iterator[tuple[str, Role]]:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from tc_onnx.lang.algebra import Range, Simplifier, is_call, product
 from tc_onnx.lang.dtypes import INDEX
-from tc_onnx.lang.ir import Call, Const, Expr, Var, index
+from tc_onnx.lang.ir import Call, Const, Expr, Var, call, index
 from tc_onnx.lang.linear import Linear
 
 Extents = tuple[Expr, ...]
+
+RANK = -1  # as the axis of an Origin: not even the number of dimensions is known
 
 
 class Origin(NamedTuple):
@@ -30,6 +32,7 @@ class Sizes:
         self._equals: dict[Var, Expr] = {}
         self._limits: dict[Var, int] = {}
         self._extents: set[Expr] = set()
+        self._absorbed: dict[Expr, set[Expr]] = {}  # the extents that were broadcast to give each
         self._has_learnt = False
 
     def at(self, origin: Origin) -> Expr:
@@ -42,6 +45,15 @@ class Sizes:
         """Simplifies an expression that is never negative in a run that succeeds, and remembers that."""
         self._extents.add(expr := self.simplify(expr))
         return expr
+
+    def broadcast(self, extents: Sequence[Expr], origin: Origin) -> Expr:
+        """A number among them, or one that has absorbed the rest before, or else the origin's own size."""
+        for extent in extents:
+            if isinstance(extent, Const) or self._absorbed.get(extent, set()) >= set(extents) - {extent}:
+                return extent
+        if (result := self.at(origin)) not in extents:
+            self._absorbed[result] = set(extents).union(*(self._absorbed.get(extent, ()) for extent in extents))
+        return result
 
     def lowest(self, expr: Expr) -> float:
         return max(self.simplify.bounds(expr)[0], 0 if expr in self._extents else -math.inf)
@@ -73,6 +85,11 @@ class Sizes:
         if isinstance(extent, Var):
             return self._resolved(self._equals[extent]) if extent in self._equals else extent
         return self.simplify(extent.with_operands([self._resolved(operand) for operand in extent.operands]))
+
+
+def stretches(extent: Expr, to: Expr) -> Expr:
+    """The condition that one extent broadcasts to another."""
+    return call("or", call("eq", extent, 1), call("eq", extent, to))
 
 
 def quotient(dividend: Sequence[Expr], divisor: Sequence[Expr]) -> Expr | None:

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import count
-from typing import Any
 
 import onnx
 
-from tc_onnx.graph.analysis import DTYPES, Graph
-from tc_onnx.graph.model import Array, Node
-from tc_onnx.graph.open_node import attribute_of
+from tc_onnx.graph.model import Node
+from tc_onnx.graph.node_view import NodeView
+from tc_onnx.graph.tables import DTYPES, Graph
 from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.dtypes import INDEX, DType
 from tc_onnx.lang.ir import Expr, Reduction, Statement, Tensor, Var, cast, index, select, widen
@@ -52,16 +51,11 @@ class Tensors:
         return Tensor(name, DTYPES[element], shape)
 
 
-class Operator:
+class Operator(NodeView):
     def __init__(self, node: Node, tensors: Tensors) -> None:
-        self.node, self.tensors, self.graph = node, tensors, tensors.graph
-        self.opset = node.opset
+        super().__init__(node, tensors.graph)
+        self.tensors = tensors
         self.statements: list[Statement] = []
-        self.schema = onnx.defs.get_schema(node.proto.op_type, self.opset)
-        self.unread_attributes = {attribute.name for attribute in node.proto.attribute}
-
-    def has_input(self, position: int) -> bool:
-        return position < len(self.node.proto.input) and bool(self.node.proto.input[position])
 
     def input(self, position: int = 0) -> Tensor:
         return self.tensors[self.node.proto.input[position]]
@@ -76,20 +70,6 @@ class Operator:
     def has_output(self, position: int) -> bool:
         return position < len(self.node.proto.output) and bool(self.node.proto.output[position])
 
-    def is_constant(self, position: int) -> bool:
-        return self.node.proto.input[position] in self.graph.constants
-
-    def constant(self, position: int) -> Array:
-        if not self.is_constant(position):
-            raise Refused(f"its input '{self.schema.inputs[position].name}' is not a constant")
-        return self.graph.array(self.node.proto.input[position])
-
-    def attribute(self, name: str, default: Any = None) -> Any:
-        """The attribute's value, or else its default at this opset, or else `default`."""
-        self.unread_attributes.discard(name)
-        value = attribute_of(self.node.proto, self.schema, name)
-        return default if value is None else value
-
     def settled_by_output(self, *attributes: str) -> None:
         """Passes over attributes whose whole effect shows in the outputs' types and shapes."""
         self.unread_attributes.difference_update(attributes)
@@ -97,22 +77,6 @@ class Operator:
     def ignore(self, *attributes: str) -> None:
         """Passes over attributes that have no effect on what the pattern accepts."""
         self.unread_attributes.difference_update(attributes)
-
-    def numbers(self, name: str) -> list[Any]:
-        """A list that older opsets have as an attribute and newer ones as an input. It is empty if left out."""
-        if (position := self._position(name)) is None:
-            return list(self.attribute(name, ()))
-        return list(self.constant(position).ravel().tolist())
-
-    def expressions(self, name: str) -> list[Expr]:
-        """Such a list of integers, which may depend on open sizes."""
-        position = self._position(name)
-        values = None if position is None else self.graph.expressions(self.node.proto.input[position])
-        return list(map(index, self.numbers(name) if values is None else values.flat))
-
-    def _position(self, name: str) -> int | None:
-        names = [parameter.name for parameter in self.schema.inputs]
-        return names.index(name) if name in names and self.has_input(names.index(name)) else None
 
     def require_equal(self, extents: Sequence[Expr], others: Sequence[Expr]) -> None:
         """Where ONNX Runtime would raise an error, a kernel must not read a part of a tensor instead."""

@@ -1,15 +1,16 @@
 """Translates a graph's nodes into statements, and regions of them into comprehensions."""
 
-from tc_onnx.graph.analysis import Graph
 from tc_onnx.graph.functions import dispute
 from tc_onnx.graph.model import Node
+from tc_onnx.graph.node_view import Unknown
 from tc_onnx.graph.quantisation import quantised_nodes
 from tc_onnx.graph.regions import Region
+from tc_onnx.graph.tables import Graph
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Comprehension, OpenExtent, Statement, Var, const
 from tc_onnx.lang.traverse import reads
 from tc_onnx.patterns import elementwise, gathers, generators, norms, products, reductions, resampling, views, windows
-from tc_onnx.patterns.open_sizes import UNSETTLED, require_matching_extents, size_arithmetic
+from tc_onnx.patterns.open_sizes import UNSETTLED, size_arithmetic, with_matching_extents
 from tc_onnx.patterns.operator import Operator, Pattern, Refused, Tensors
 
 FAMILIES = {
@@ -90,11 +91,12 @@ class Translation:
         op = Operator(node, self.tensors)
         try:
             pattern(op)
+        except Unknown as unknown:
+            raise Refused(str(unknown)) from None
         except OpenExtent:
             raise Refused("one of its dimensions must be pinned, with --input-shapes or --dim") from None
-        require_matching_extents(op.statements)
         if op.unread_attributes:
             raise Refused(f"its attribute '{min(op.unread_attributes)}' is not supported")
         if not {self.tensors[name] for name in node.outputs} <= {statement.target for statement in op.statements}:
             raise Refused("its optional outputs are not supported")
-        return op.statements
+        return [with_matching_extents(each, self.graph.conditions.get(node, ())) for each in op.statements]

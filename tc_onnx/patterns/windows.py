@@ -2,78 +2,42 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import partial, reduce
 
+from tc_onnx.graph.slides import Slide, slides
 from tc_onnx.lang.algebra import Simplifier, product, ravel, unravel
 from tc_onnx.lang.ir import Expr, Tensor, call, cast, const, identity, index, number, select
 from tc_onnx.patterns.operator import Operator, Pattern, Point, Refused
 from tc_onnx.patterns.reductions import power, root
 
 _FIRST_OPSET_WITH_TRANSPOSED_PADDING_AS_IN_CONV = 11
-
 _FIRST_OPSET_WITH_DILATED_AVERAGES = 19
 
 
-@dataclass(frozen=True)
-class _Slide:
-    """How a window moves along one dimension."""
-
-    size: Expr  # of the input
-    taps: int
-    stride: int
-    dilation: int
-    before: Expr  # padding
-    after: Expr
-
-    @property
-    def reach(self) -> int:
-        return (self.taps - 1) * self.dilation + 1
-
-    def centred(self, *, pads_more_before: bool) -> "_Slide":
-        """With just enough padding for a window at every stride of the input."""
-        missing = Simplifier()(self.reach - 1 - (self.size - 1) % self.stride)
-        # Here ONNX Runtime places the windows otherwise than ONNX.
-        if self.reach > self.taps or Simplifier().bounds(missing)[0] < -1:
-            raise Refused("it pads automatically, with a dilation or with a stride much longer than its window")
-        return self.padded(missing, pads_more_before=pads_more_before)
-
-    def padded(self, total: Expr, *, pads_more_before: bool) -> "_Slide":
-        less, more = map(Simplifier(), (call("max", total, 0) // 2, (total + 1) // 2))
-        return replace(self, before=more, after=less) if pads_more_before else replace(self, before=less, after=more)
-
-    def position(self, place: Expr, tap: Expr | int) -> Expr:
-        return place * self.stride + index(tap) * self.dilation - self.before
-
-    def source(self, position: Expr, turn: Expr) -> tuple[Expr, Expr, Expr]:
-        """For a transposed convolution: a place and a tap that may write to `position`, and whether they do."""
-        shifted = position + self.before
-        if self.dilation == 1:
-            place, tap = shifted // self.stride - turn, shifted % self.stride + turn * self.stride
-            lands = tap < self.taps
-        else:
-            place, tap = (shifted - turn * self.dilation) // self.stride, turn
-            lands = call("eq", (shifted - turn * self.dilation) % self.stride, 0)
-        return place, tap, _all([lands, place >= 0, place < self.size])
-
-    @property
-    def turns(self) -> Expr:
-        """How many sources a position may have. Without a dilation, only one tap in each stride can land on it."""
-        return index(-(-self.taps // self.stride) if self.dilation == 1 else self.taps)
-
-    def count(self, place: Expr, *, with_padding: bool) -> Expr:
-        """The taps that fall on the input. With `ceil_mode`, some may even lie beyond the padding."""
-        start, stop = (0 - self.before, self.size + self.after) if with_padding else (index(0), self.size)
-        first, end = ((edge - self.position(place, 0) + (self.dilation - 1)) // self.dilation for edge in (start, stop))
-        return call("min", end, self.taps) - call("max", first, 0)
+def _centred(slide: Slide, *, pads_more_before: bool) -> Slide:
+    """With just enough padding for a window at every stride of the input."""
+    missing = Simplifier()(slide.reach - 1 - (slide.size - 1) % slide.stride)
+    # Here ONNX Runtime places the windows otherwise than ONNX.
+    if slide.reach > slide.taps or Simplifier().bounds(missing)[0] < -1:
+        raise Refused("it pads automatically, with a dilation or with a stride much longer than its window")
+    return slide.padded(missing, pads_more_before=pads_more_before)
 
 
-def _slides(op: Operator, taps: Sequence[int]) -> list[_Slide]:
-    """With the padding that the node spells out."""
-    rank, pads = len(taps), op.expressions("pads")
-    strides, dilations = (op.attribute(name) or [1] * rank for name in ("strides", "dilations"))
-    pads = pads if op.attribute("auto_pad") == "NOTSET" and pads else [index(0)] * (2 * rank)
-    return list(map(_Slide, op.input().shape[2:], taps, strides, dilations, pads[:rank], pads[rank:]))
+def _source(slide: Slide, position: Expr, turn: Expr) -> tuple[Expr, Expr, Expr]:
+    """For a transposed convolution: a place and a tap that may write to `position`, and whether they do."""
+    shifted = position + slide.before
+    if slide.dilation == 1:
+        place, tap = shifted // slide.stride - turn, shifted % slide.stride + turn * slide.stride
+        lands = tap < slide.taps
+    else:
+        place, tap = (shifted - turn * slide.dilation) // slide.stride, turn
+        lands = call("eq", (shifted - turn * slide.dilation) % slide.stride, 0)
+    return place, tap, _all([lands, place >= 0, place < slide.size])
+
+
+def _turns(slide: Slide) -> Expr:
+    """How many sources a position may have. Without a dilation, only one tap in each stride can land on it."""
+    return index(-(-slide.taps // slide.stride) if slide.dilation == 1 else slide.taps)
 
 
 def _all(conditions: Sequence[Expr]) -> Expr:
@@ -83,9 +47,9 @@ def _all(conditions: Sequence[Expr]) -> Expr:
 class _Window:
     def __init__(self, op: Operator, taps: Sequence[int]) -> None:
         op.settled_by_output("ceil_mode")
-        self.shape, self.slides = list(map(index, taps)), _slides(op, taps)
+        self.shape, self.slides = list(map(index, taps)), slides(op, taps)
         if (mode := op.attribute("auto_pad")).startswith("SAME"):
-            self.slides = [slide.centred(pads_more_before=mode == "SAME_LOWER") for slide in self.slides]
+            self.slides = [_centred(slide, pads_more_before=mode == "SAME_LOWER") for slide in self.slides]
 
     def positions(self, place: Point, tap: Point) -> list[Expr]:
         return [slide.position(*at) for slide, *at in zip(self.slides, place, tap, strict=True)]
@@ -124,38 +88,38 @@ def _conv_transpose(op: Operator) -> None:
     x, weights, groups = op.input(0), op.input(1), op.attribute("group")
     op.settled_by_output("kernel_shape")
     op.require_equal([x.shape[1]], [weights.shape[0]])
-    slides, depth = _transposed_slides(op, weights.sizes[2:]), weights.sizes[0] // groups
+    moves, depth = _transposed_slides(op, weights.sizes[2:]), weights.sizes[0] // groups
     planes = [x.shape[0], index(groups), weights.shape[1]]
 
     def term(at: Point, along: Point) -> Expr:
         batch, group, column, *rest = at
-        channel, tap, place = group * depth + along[0], rest[: len(slides)], rest[len(slides) :]
+        channel, tap, place = group * depth + along[0], rest[: len(moves)], rest[len(moves) :]
         return x(batch, channel, *place) * weights(channel, column, *tap)
 
     parts = op.fold("add", [*planes, *weights.shape[2:], *x.shape[2:]], [index(depth)], term)
 
     def share(at: Point, turns: Point) -> Expr:
-        place, tap, lands = zip(*map(_Slide.source, slides, at[3:], turns), strict=True)
+        place, tap, lands = zip(*map(_source, moves, at[3:], turns), strict=True)
         return select(_all(lands), parts(*at[:3], *tap, *place), const(0, parts.dtype))
 
-    _finish_conv(op, op.fold("add", [*planes, *op.output().shape[2:]], [slide.turns for slide in slides], share))
+    _finish_conv(op, op.fold("add", [*planes, *op.output().shape[2:]], list(map(_turns, moves)), share))
 
 
-def _transposed_slides(op: Operator, taps: Sequence[int]) -> list[_Slide]:
+def _transposed_slides(op: Operator, taps: Sequence[int]) -> list[Slide]:
     """Where the node asks for a size of output, the padding is what must be cut off to reach it."""
-    slides, mode = _slides(op, taps), op.attribute("auto_pad")
+    spelled, mode = slides(op, taps), op.attribute("auto_pad")
     extras = op.attribute("output_padding") or [0] * len(taps)
     if not op.attribute("output_shape") and not mode.startswith("SAME"):
-        return slides
+        return spelled
 
-    def cut(slide: _Slide, extra: int, wanted: Expr) -> _Slide:
+    def cut(slide: Slide, extra: int, wanted: Expr) -> Slide:
         excess = Simplifier()((slide.size - 1) * slide.stride + slide.reach + extra - wanted)
         is_disputed = number(excess) % 2 and op.opset < _FIRST_OPSET_WITH_TRANSPOSED_PADDING_AS_IN_CONV
         if is_disputed or number(excess) < (-1 if mode == "NOTSET" else 0):
             raise Refused("ONNX Runtime and ONNX disagree on its automatic padding")
         return slide.padded(excess, pads_more_before=mode != "SAME_UPPER")
 
-    return list(map(cut, slides, extras, op.output().shape[2:]))
+    return list(map(cut, spelled, extras, op.output().shape[2:]))
 
 
 def _finish_conv(op: Operator, grouped: Tensor) -> None:
@@ -175,7 +139,7 @@ def _pool_window(op: Operator) -> _Window:
     window, bounds = _Window(op, op.attribute("kernel_shape")), Simplifier().bounds
     for slide in window.slides:
         may_step_over = slide.taps > 1 and slide.dilation > max(bounds(slide.size)[0], 1)
-        if may_step_over or slide.reach > bounds(slide.before + slide.size + slide.after)[1]:
+        if may_step_over or bounds(slide.room)[1] < 0:
             raise Refused("its window is too large for its input")
     return window
 

@@ -12,9 +12,9 @@ from tc_onnx.accuracy import holds_floats, relative_error
 from tc_onnx.errors import InputError
 from tc_onnx.graph.model import Model
 from tc_onnx.graph.pinning import format_shape
-from tc_onnx.graph.probes import excerpt, observe_values, open_variant
-from tc_onnx.graph.randomness import dependants, draws
-from tc_onnx.graph.sessions import CPU, Feed, Provider, Session, explained, open_session
+from tc_onnx.graph.probes import excerpt, open_variant
+from tc_onnx.graph.randomness import dependants, draws, seed_nodes
+from tc_onnx.graph.sessions import CPU, Feed, Provider, Session, explained, open_session, session_options
 
 
 @dataclass(frozen=True)
@@ -35,17 +35,19 @@ class Reference:
     A random model is compared as any other is, by giving a bundle the numbers that the original drew.
     """
 
-    def __init__(self, model: Model, original: Session, feeds: Sequence[Feed]) -> None:
+    def __init__(self, model: Model, original: Session, feeds: Sequence[Feed], seed: int) -> None:
         self.model, self.runs = model, list[Run]()
-        self.random_outputs = sorted(dependants(model, draws(model)).intersection(model.outputs))
-        random = draws(model) if self.random_outputs else []
+        sources = draws(model)
+        self.random_outputs = sorted(dependants(model, sources).intersection(model.outputs))
+        random = sources if self.random_outputs else []
         failures = []
-        for feed in feeds:
+        for number, feed in enumerate(feeds):
             shapes = " ".join(f"{name}:{_shape(value)}" for name, value in feed.items())
             advice = "Try other --input-shapes or --dim, or real values with --load-inputs"
             try:
                 with explained(InputError, f"the model does not run on {shapes}. {advice}. ONNX Runtime says"):
-                    self.runs.append(self._draw(random, feed) if random else Run(feed, {}, original.run(None, feed)))
+                    run = self._draw(random, feed, seed + number) if random else Run(feed, {}, original.run(None, feed))
+                self.runs.append(run)
             except InputError as failure:
                 failures.append(failure)
         if not self.runs:
@@ -68,16 +70,26 @@ class Reference:
             session = open_session(path, options, provider)
         return [session.run(None, run.given) for run in self.runs]
 
+    def results_of(self, session: Session, path: Path, options: Any, provider: Provider) -> list[list[Any]]:
+        """The same for a model that is open already. It must run as it is, even if random nodes must then be cut."""
+        results = [session.run(None, feed) for feed in self.feeds]
+        return self.results(path, options, provider) if self.random_outputs else results
+
     def largest_error(self, results: Sequence[list[Any]]) -> float:
         return relative_error(results, [run.outputs for run in self.runs])
 
-    def _draw(self, random: Sequence[str], feed: Feed) -> Run:
-        values = observe_values(self.model, [*random, *self.model.outputs], feed)
+    def _draw(self, random: Sequence[str], feed: Feed, seed: int) -> Run:
+        names = list(dict.fromkeys([*random, *self.model.outputs]))
+        seed_nodes(part := excerpt(self.model, feed, names), seed)
+        session = open_variant(self.model, part, session_options(optimised=False))
+        values = dict(zip(names, session.run(names, feed), strict=True))
         return Run(feed, {name: values[name] for name in random}, [values[name] for name in self.model.outputs])
 
 
 def _shape(value: Any) -> str:
-    return format_shape(value.shape) if isinstance(value, np.ndarray) else "sequence"
+    if isinstance(value, np.ndarray):
+        return format_shape(value.shape)
+    return "map" if isinstance(value, dict) else "sequence"
 
 
 def _is_all_nan(output: Any) -> bool:

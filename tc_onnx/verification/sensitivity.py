@@ -15,10 +15,10 @@ from onnx import TensorProto, helper
 
 from tc_onnx.accuracy import Tolerance, differences
 from tc_onnx.errors import RunError
-from tc_onnx.graph.analysis import DTYPES, Graph
 from tc_onnx.graph.model import Array
 from tc_onnx.graph.probes import excerpt, open_variant
 from tc_onnx.graph.sessions import Feed, explained, session_options
+from tc_onnx.graph.tables import DTYPES, Graph
 
 _LEAST_RUNS = 4
 _MOST_RUNS = 32  # an element beside a step crosses it in every second run, so it cannot be missed

@@ -11,8 +11,8 @@ from tc_onnx.accuracy import Tolerance, relative_error, tolerance
 from tc_onnx.bundle.draft import Draft
 from tc_onnx.bundle.manifest import MODEL
 from tc_onnx.errors import InternalError, RunError
-from tc_onnx.graph.analysis import Graph
 from tc_onnx.graph.sessions import Provider, explained, session_options
+from tc_onnx.graph.tables import Graph
 from tc_onnx.verification.kernels import Finding, check_kernels
 from tc_onnx.verification.reference import Reference, Run
 from tc_onnx.verification.sensitivity import Sensitivity
@@ -49,11 +49,8 @@ class Verifier:
 
     def _results(self, draft: Draft, provider: Provider) -> list[list[Any]]:
         session = draft.open(provider)
-        results = [session.run(None, feed) for feed in self.reference.feeds]
-        if not self.reference.random_outputs:
-            return results
         options = session_options(threads=draft.backend.threads, library=draft.library)
-        return self.reference.results(draft.folder / MODEL, options, provider)
+        return self.reference.results_of(session, draft.folder / MODEL, options, provider)
 
     def _judge(
         self, draft: Draft, provider: Provider, number: int, outputs: list[Any], allowed: Tolerance, so_far: Verdict

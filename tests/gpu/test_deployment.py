@@ -208,7 +208,7 @@ def test_with_a_provider_races_decide_what_is_kept(provider, script, tmp_path, m
 
 def test_bench_races_on_the_gpu(bundle, provider, command):
     status, output, _ = command("bench", str(bundle), "--rounds", "3")
-    assert (status, set(provider)) == (0, {("1", False), ("1", True)})
+    assert (status, provider) == (0, [("1", True), ("1", False)])
     assert "3 alternating rounds on the GPU" in output
 
 

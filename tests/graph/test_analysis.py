@@ -1,9 +1,14 @@
 import numpy as np
+import pytest
 
 from tc_onnx.graph.analysis import analyse
 from tc_onnx.graph.feeds import generated_feeds
 from tc_onnx.graph.model import Model
 from tc_onnx.graph.pinning import pin
+from tc_onnx.graph.regions import partition
+from tc_onnx.lang.algebra import Simplifier
+from tc_onnx.lang.ir import index
+from tc_onnx.lang.traverse import substitute
 from tests.support.models import model_from_text, normal, saved, transformer
 
 
@@ -37,6 +42,38 @@ def test_a_dimension_that_is_not_pinned_stays_open(tmp_path):
     graph = graph_of(transformer(), tmp_path, dims={"batch": 2})
     assert graph.sizes("ids") is None
     assert "Shape" in operators(graph)
+
+
+def test_an_old_comparison_has_a_shape(tmp_path):
+    model = model_from_text("g (float[2, 1] x, float[3] u) => (y) { y = GreaterOrEqual(x, u) }", opset=15)
+    assert graph_of(model, tmp_path).sizes("y") == (2, 3)
+
+
+def test_a_shape_that_indexes_itself_is_not_followed(tmp_path):
+    graph = graph_of(model_from_text("g (float[a, b] x) => (y) { s = Shape(x)  y = Gather(s, s) }"), tmp_path)
+    assert graph.expressions("y") is None
+
+
+@pytest.mark.parametrize(
+    ("nodes", "met", "unmet"),
+    [
+        # With a target of [0, -1], ONNX gives [b, 0] and not [0, 4 * b].
+        (
+            "s = Shape<start = 1, end = 2>(x)  t = Concat<axis = 0>(s, rest)  y = Reshape(x, t)",
+            [(2, 3), (0, 0)],
+            [(2, 0)],
+        ),
+        ("y = Add(x, w)", [(2, 5), (2, 1)], [(2, 6), (2, 0)]),
+    ],
+)
+def test_a_region_has_the_conditions_of_its_shapes(tmp_path, nodes, met, unmet):
+    model = model_from_text(f"g (float[b, n, 4] x) => (y) {{ {nodes} }}", rest=[-1], w=normal(5, 4))
+    graph = graph_of(model, tmp_path)
+    [region] = partition(graph, graph.nodes)
+    [condition] = region.conditions
+    for sizes in met + unmet:
+        values = {variable: index(sizes[origin.axis]) for variable, origin in region.sizes.items()}
+        assert Simplifier()(substitute(condition, values)).value == (sizes in met)
 
 
 def test_what_must_not_be_folded(tmp_path):

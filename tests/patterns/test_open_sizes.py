@@ -14,7 +14,7 @@ SIZES = (0, 1, 2, 5)
 CONSTANTS = {
     "zero": [0], "one": [1], "two": [2], "back": [-1], "three_back": [-3], "far": [2**63 - 1], "far_back": [-(2**63)],
     "zero0": 0, "one0": 1, "halves": [0, 0, 2, 2], "margins": [0, 2, 0, 1], "twice": np.float32([1, 1, 2]),
-    "w": normal(2, 2, 3), "gain": normal(2), "picks": [0, -1], "off_on": np.float32([0, 1]),
+    "w": normal(2, 2, 3), "gain": normal(2), "none_and_all": [0, 2], "picks": [0, -1], "off_on": np.float32([0, 1]),
 }  # fmt: skip
 
 # The shapes of the inputs x, u and v, in which `b` and `n` are open, and the nodes.
@@ -37,6 +37,11 @@ GRAPHS = [
     ("b n, b 1", "s = Shape(x)  y = Expand(u, s)"),
     ("b n", "s = Shape(x)  c = ConstantOfShape<value = float[1] {3}>(s)  y = Add(x, c)"),
     ("b n", "s = Size(x)  y = Range(one0, s, one0)"),
+    ("b n", "y = Add(x, gain)"),
+    ("b 2, n 2", "a = Add(x, u)  t = Transpose(a)  y = MatMul(t, x)"),
+    ("b 2 2, n 2 2, b 3", "p = MatMul(x, u)  t = Transpose(p)  y = MatMul(t, v)"),
+    ("b n", "s = Shape(x)  e, z = Split(s, none_and_all)  f = Cast<to = 1>(z)  y = Mul(f, gain)"),
+    ("b n", "s = Shape<start = 1>(x)  m = Squeeze(s)  y = Range(zero0, m, one0)"),
     ("b n", "y = Trilu<upper = 0>(x, one0)"),
     ("b n", "y = EyeLike(x)"),
     ("b 8 n 3", "y = DepthToSpace<blocksize = 2>(x)"),
