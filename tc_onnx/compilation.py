@@ -6,10 +6,10 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from tc_onnx.bundle.contents import Contents, CustomOp
 from tc_onnx.fuse.plan import KernelCall, Plan, plan
 from tc_onnx.fuse.policy import Appetite
-from tc_onnx.graph.analysis import Graph
 from tc_onnx.graph.model import Node
 from tc_onnx.graph.open_dimensions import Point
 from tc_onnx.graph.regions import Region, partition
+from tc_onnx.graph.tables import Graph
 from tc_onnx.patterns.translate import Translation
 from tc_onnx.tune.tuner import Tuned, Tuner
 from tc_onnx.tune.workers import Failure

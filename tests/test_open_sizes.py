@@ -92,6 +92,22 @@ def test_a_mask_of_another_length_does_not_split_attention(tmp_path):
         assert_agrees(tc_onnx.load(bundle), MASKED, {"q": normal(3, 8), "k": normal(keys, 8), "mask": normal(total)})
 
 
+def test_a_mask_that_does_not_broadcast_is_an_error(tmp_path):
+    session = tc_onnx.load(optimised(MASKED, tmp_path))
+    for total in (0, 4, 6):
+        with pytest.raises(Exception, match=r"INVALID_ARGUMENT.*do not broadcast"):
+            session.run(None, {"q": normal(3, 8), "k": normal(5, 8), "mask": normal(total)})
+
+
+def test_a_computed_zero_that_would_copy_a_size_is_an_error(tmp_path):
+    body = "s = Shape<start = 1, end = 2>(x)  t = Concat<axis = 0>(s, rest)  r = Reshape(x, t)  y = Sin(r)"
+    model = model_from_text(f"g (float[b, n, 4] x) => (y) {{ {body} }}", rest=[-1])
+    session = tc_onnx.load(optimised(model, tmp_path))
+    assert_agrees(session, model, {"x": normal(2, 3, 4)})
+    with pytest.raises(Exception, match=r"INVALID_ARGUMENT.*Reshape a 0"):
+        session.run(None, {"x": normal(2, 0, 4)})
+
+
 def test_a_placeholder_is_no_name(tmp_path):
     model = model_from_text("g (float[None, None] x) => (y) { y = Softmax(x) }")
     for shapes in ({}, {"x": (2, 5)}):

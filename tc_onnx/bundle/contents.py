@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tc_onnx.fuse.plan import KernelCall, Plan
-from tc_onnx.graph.analysis import Graph
-from tc_onnx.graph.model import Node
+from tc_onnx.graph.model import Array, Node
 from tc_onnx.graph.open_dimensions import Point
 from tc_onnx.graph.regions import Region
+from tc_onnx.graph.tables import Graph
 from tc_onnx.kernels.layouts import Panels
 from tc_onnx.kernels.workload import Workload
+from tc_onnx.lang.evaluate import evaluate
+from tc_onnx.lang.ir import Comprehension
 from tc_onnx.tune.tuner import Tuned
 
 
@@ -22,11 +24,29 @@ class Packing:
 
 
 @dataclass(frozen=True)
-class Operand:
-    """An input of a custom op: a value of the graph, or a constant in panels."""
+class Recipe:
+    """A constant that is computed from others."""
 
-    value: str
+    comprehension: Comprehension
+    ingredients: tuple[str, ...]  # the graph's name for each input
+
+    def array(self, graph: Graph) -> Array:
+        shapes = (tensor.sizes for tensor in self.comprehension.inputs)
+        arrays = [graph.array(value).reshape(shape) for value, shape in zip(self.ingredients, shapes, strict=True)]
+        return evaluate(self.comprehension, arrays)[0]
+
+
+@dataclass(frozen=True)
+class Operand:
+    """An input of a custom op: a value of the graph or a constant from a recipe. A constant may be in panels."""
+
+    value: str | Recipe
     packing: Packing | None = None
+
+    @property
+    def name(self) -> str | None:
+        """That of the graph's value, if the operand is just that."""
+        return self.value if isinstance(self.value, str) and not self.packing else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,18 +87,25 @@ class Contents:
         read = [
             source
             for call in op.plan.calls
-            for name, source in zip(call.inputs, self.sources(call), strict=True)
+            for name, source in zip(call.inputs, self.sources(op, call), strict=True)
             if name not in written
         ]
-        return list(dict.fromkeys([*fed, *read]))
+        there = {operand.value for operand in read}
+        recipes = (operand.value for operand in read if isinstance(operand.value, Recipe))
+        ingredients = [Operand(value) for recipe in recipes for value in recipe.ingredients if value not in there]
+        return list(dict.fromkeys([*fed, *read, *ingredients]))
 
-    def sources(self, call: KernelCall) -> Iterator[Operand]:
+    def value_of(self, op: CustomOp, name: str) -> str | Recipe:
+        """What a tensor of the op's plan stands for. It is "" for one that only kernels know."""
+        if (recipe := op.plan.recipes.get(name)) is None:
+            return self.values.get(name, "")
+        return Recipe(recipe, tuple(self.values[tensor.name] for tensor in recipe.inputs))
+
+    def sources(self, op: CustomOp, call: KernelCall) -> Iterator[Operand]:
         """The form in which a kernel takes each of its inputs."""
         packed = self.tuned[call.workload].kernel.packed
         for name, tensor in zip(call.inputs, call.workload.comprehension.inputs, strict=True):
-            yield Operand(
-                self.values.get(name, ""), Packing(packed[tensor], tensor.sizes) if tensor in packed else None
-            )
+            yield Operand(self.value_of(op, name), Packing(packed[tensor], tensor.sizes) if tensor in packed else None)
 
     @cached_property
     def _numbered(self) -> dict[int, Node]:

@@ -29,7 +29,9 @@ def rewritten_model(contents: Contents, weights: Weights, domain: str) -> onnx.M
         else:
             operands += map(Operand, part.inputs)
             nodes.append(part.proto)
-    stored = [o for o in dict.fromkeys(operands) if o.value in graph.constants or o.value in model.initializers]
+    stored = [
+        o for o in dict.fromkeys(operands) if not o.name or o.name in graph.constants or o.name in model.initializers
+    ]
 
     def typed(value: onnx.ValueInfoProto) -> onnx.ValueInfoProto:
         is_known = graph.sizes(value.name) is not None or value in model.inputs or not value.HasField("type")
@@ -80,7 +82,7 @@ def _function(contents: Contents, op: CustomOp, weights: Weights, domain: str) -
     body += [node.proto for node in op.region.nodes]
     workspaces = _workspace_outputs(contents, op)
     body += [node for name in workspaces for node in weights.constant(name, np.zeros(1, np.float32))]
-    inputs = [weights.initializer(operand).name if operand.packing else operand.value for operand in operands]
+    inputs = [operand.name or weights.initializer(operand).name for operand in operands]
     model, called = contents.graph.model, {node.domain for node in body if node.domain}
     opsets = [
         helper.make_opsetid("", model.opset),

@@ -25,7 +25,9 @@ class Numbers:
             return str(expr.value)
         return f"~{self._places.setdefault(expr, len(self._places))}"
 
-    def function(self, name: str, shapes: Iterable[Sequence[Expr]], most_elements: int) -> list[str]:
+    def function(
+        self, name: str, shapes: Iterable[Sequence[Expr]], conditions: Iterable[Expr], most_elements: int
+    ) -> list[str]:
         """It first makes sure that tensors of these shapes can exist, so that nothing overflows afterwards."""
         spell, builder = CSpeller(), Builder()
         lines = [f"int64_t {spell(variable)} = numbers[{place}];" for place, variable in enumerate(self.given)]
@@ -38,16 +40,19 @@ class Numbers:
 
         def refuse(condition: Expr, cause: str) -> None:
             test = spelled(condition)
-            lines.append(f"if ({test}) return TC_SIZES_TOO_{cause};")
+            lines.append(f"if ({test}) return TC_SIZES_{cause};")
 
         shapes = list(dict.fromkeys(tuple(shape) for shape in shapes if any(extent.variables for extent in shape)))
         for extent in dict.fromkeys([*self.given, *(e for shape in shapes for e in shape if e.variables)]):
-            refuse(extent < 0, "SMALL")
-            refuse(call("gt", extent, most_elements if extent not in self.given else LARGEST_SIZE), "LARGE")
+            refuse(extent < 0, "TOO_SMALL")
+            refuse(call("gt", extent, most_elements if extent not in self.given else LARGEST_SIZE), "TOO_LARGE")
         for shape in shapes:
             refuse(
-                call("gt", math.prod((cast(e, DOUBLE) for e in shape), start=const(1, DOUBLE)), most_elements), "LARGE"
+                call("gt", math.prod((cast(e, DOUBLE) for e in shape), start=const(1, DOUBLE)), most_elements),
+                "TOO_LARGE",
             )
+        for condition in conditions:
+            refuse(call("not", condition), "DISAGREE")
         for expr, place in list(self._places.items())[len(self.given) :]:
             value = spelled(expr)
             lines.append(f"numbers[{place}] = {value};")

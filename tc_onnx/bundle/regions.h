@@ -29,7 +29,7 @@ typedef struct {
 } tc_dimension;
 
 /* The first numbers of a run are dimensions of its inputs, and `work_out` adds the others. */
-enum { TC_SIZES_FIT, TC_SIZES_TOO_SMALL, TC_SIZES_TOO_LARGE };
+enum { TC_SIZES_FIT, TC_SIZES_TOO_SMALL, TC_SIZES_TOO_LARGE, TC_SIZES_DISAGREE };
 typedef struct {
     size_t given, count;
     const tc_dimension *dimensions;

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from onnx import TensorProto
 
-from tc_onnx.bundle.contents import Contents, CustomOp, Operand
+from tc_onnx.bundle.contents import Contents, CustomOp, Operand, Recipe
 from tc_onnx.bundle.devices import cuda_kernels
 from tc_onnx.bundle.numbers import Numbers
 from tc_onnx.bundle.workspace import workspace_of
@@ -37,7 +37,7 @@ class Table:
             for statement in call.workload.comprehension.statements
         ]
         shapes += [(size,) for call in self.op.plan.calls for size in call.sizes]
-        return self.numbers.function(f"{self.op.name}_numbers", shapes, most)
+        return self.numbers.function(f"{self.op.name}_numbers", shapes, self.op.region.conditions, most)
 
     def _lines(self) -> Iterator[str]:
         op, number, workspace, inputs = self.op, self.numbers, self.workspace, len(self.operands)
@@ -55,7 +55,7 @@ class Table:
 
     def _step(self, call: KernelCall) -> str:
         contents, name, number = self.contents, call.workload.name, self.numbers
-        places = [*map(self._place, call.inputs, contents.sources(call))]
+        places = [*map(self._place, call.inputs, contents.sources(self.op, call))]
         places += [self._place(output, Operand(contents.values.get(output, ""))) for output in call.outputs]
         places += [f"{{TC_WORKSPACE, {number(offset)}}}" for offset in self.workspace.extras]
         blocks = call.at_its_sizes(self.on_gpu[call.workload].launch.blocks) if self.on_gpu else index(0)
@@ -67,9 +67,9 @@ class Table:
             return f"{{TC_WORKSPACE, {self.numbers(self.workspace.offsets[name])}}}"
         return f"{{TC_PORT, {self.ports[operand]}}}"
 
-    def _port_type(self, value: str) -> str:
+    def _port_type(self, value: str | Recipe) -> str:
         graph = self.contents.graph
-        if value in graph.constants:
+        if isinstance(value, Recipe) or value in graph.constants:
             return "{0}"
         return self._type(graph.types[value].tensor_type.elem_type, graph.shapes[value])
 

@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from tc_onnx.bundle.contents import Operand
-from tc_onnx.graph.analysis import Graph
+from tc_onnx.bundle.contents import Operand, Recipe
 from tc_onnx.graph.model import Array, has_raw_data
+from tc_onnx.graph.tables import Graph
 
 FILE_NAME = "model.onnx.data"
 
@@ -35,11 +35,13 @@ class Weights:
     def unpack(self, operand: Operand) -> Iterator[onnx.NodeProto]:
         """Standard nodes that turn a packed constant back into its value. ONNX Runtime folds them as it loads."""
         assert operand.packing
+        assert isinstance(operand.value, str)
         panels, shape, packed = operand.packing.panels, operand.packing.shape, self.initializer(operand)
         axis, rank = panels.axis, len(shape)
-        padded = [*shape[:axis], packed.dims[0] * panels.width, *shape[axis + 1 :]]
+        padded = [*shape[:axis], shape[axis] + -shape[axis] % panels.width, *shape[axis + 1 :]]
+        places = [panels.dimensions(rank).index(dimension) for dimension in range(rank)]
         steps: list[tuple[str, dict[str, Sequence[int]]]] = [
-            ("Transpose", {"perm": [*range(1, axis + 1), 0, rank, *range(axis + 1, rank)]})
+            ("Transpose", {"perm": [*places[: axis + 1], rank, *places[axis + 1 :]]})
         ]
         if padded != list(shape):
             steps += [("Reshape", {"shape": padded}), ("Slice", {"starts": [0], "ends": [shape[axis]], "axes": [axis]})]
@@ -65,16 +67,23 @@ class Weights:
             yield helper.make_node("Cast", [wide], [name], to=helper.np_dtype_to_tensor_dtype(array.dtype))
 
     def _store(self, operand: Operand) -> onnx.TensorProto:
+        if isinstance(operand.value, Recipe):
+            return self._made(operand.value.array(self.graph), operand)
         source = self.graph.constants.get(operand.value) or self.model.initializers[operand.value]
         if operand.packing:
-            packed = operand.packing.panels.pack(self.model.array(source).reshape(operand.packing.shape))
-            return self._tensor(next(self._names), source.data_type, packed.shape, packed)
+            return self._made(self.model.array(source), operand)
         if has_raw_data(source):
             return self._tensor(operand.value, source.data_type, source.dims, self.model.data(source))
         renamed = onnx.TensorProto()
         renamed.CopyFrom(source)
         renamed.name = operand.value
         return renamed
+
+    def _made(self, array: Array, operand: Operand) -> onnx.TensorProto:
+        """A constant that the model does not have."""
+        if operand.packing:
+            array = operand.packing.panels.pack(array.reshape(operand.packing.shape))
+        return self._tensor(next(self._names), helper.np_dtype_to_tensor_dtype(array.dtype), array.shape, array)
 
     def _tensor(self, name: str, element: int, shape: Sequence[int], data: Array) -> onnx.TensorProto:
         tensor = onnx.TensorProto(name=name, data_type=element, dims=shape)

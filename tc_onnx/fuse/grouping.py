@@ -25,16 +25,17 @@ def group(program: Program, appetite: Appetite) -> list[list[Statement]]:
         flow.add_node(current)
         flow.add_edges_from((home[source], current) for source in sources)
         for source in sorted(sources, key=lambda n: (program.scale.size(statements[n].target.shape), n), reverse=True):
+            if {statement.target.name, statements[source].target.name} & program.aliases:
+                continue
             if (producer := home[source]) == current or _has_detour(flow, producer, current):
                 continue
             merged = sorted(members[producer] + members[current])
-            if is_worthwhile(
-                listed(members[producer]), listed(members[current]), listed(merged), appetite, program.scale
-            ):
+            if is_worthwhile(listed(members[producer]), listed(members[current]), listed(merged), appetite, program):
                 nx.contracted_nodes(flow, current, producer, self_loops=False, copy=False)
                 home |= dict.fromkeys(members.pop(producer), current)
                 members[current] = merged
-    return [listed(members[last]) for last in nx.lexicographical_topological_sort(flow)]
+    ordered = nx.lexicographical_topological_sort(flow)
+    return [listed(members[last]) for last in ordered if statements[last].target.name not in program.aliases]
 
 
 def _has_detour(flow: "nx.DiGraph[int]", producer: int, consumer: int) -> bool:

@@ -20,19 +20,20 @@ def inline(program: Program) -> None:
         if isinstance(statement.value, Const) and not statement.reduction:
             _inline(program, name)
     for name in reversed(list(program.statements)):
-        if _is_worth_inlining(program, program.statements[name]):
+        if not program.readers(name) or _is_worth_inlining(program, program.statements[name]):
             _inline(program, name)
-        if name not in program.outputs and not program.readers(name):
-            program.remove(name)
 
 
 def _inline(program: Program, name: str) -> None:
+    """Only an output stays."""
     statement = program.statements[name]
     for reader in program.readers(name):
         value = rewrite_reads(
             reader.value, lambda read: value_at(statement, read) if read.tensor is statement.target else read
         )
         program.set(replace(with_value(reader, value), origins=reader.origins | statement.origins))
+    if name not in program.outputs:
+        program.remove(name)
 
 
 def _is_worth_inlining(program: Program, statement: Statement) -> bool:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from tc_onnx.fuse import reindex
 from tc_onnx.fuse.canonical import canonical
+from tc_onnx.fuse.channels import follow_memory, put_channels_last
+from tc_onnx.fuse.constants import recipe, take_constants
+from tc_onnx.fuse.convolutions import pad_ahead
 from tc_onnx.fuse.factors import hoist_factors, multiply_by_reciprocals
 from tc_onnx.fuse.grouping import group
 from tc_onnx.fuse.inline import inline
@@ -15,6 +18,7 @@ from tc_onnx.fuse.program import Program
 from tc_onnx.fuse.scale import Scale, scales
 from tc_onnx.fuse.siblings import merge_siblings
 from tc_onnx.fuse.sizes import with_own_sizes
+from tc_onnx.fuse.winograd import use_winograd
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.ir import Comprehension, Expr, Statement
@@ -43,6 +47,7 @@ class KernelCall:
 class Plan:
     calls: tuple[KernelCall, ...]
     originals: dict[str, Statement]  # for each tensor that moved, a view that gives it as it was defined
+    recipes: dict[str, Comprehension]  # for each constant that is to be computed ahead of time from the given ones
 
     @property
     def written(self) -> set[str]:
@@ -63,31 +68,33 @@ def plan(
     if comprehension.size_variables:
         comprehension = substitute_sizes(comprehension, {})  # which makes equal extents one object
     widened, storage = widen_temporaries(comprehension, appetite)
-    program = Program(widened, expected[0])
+    program = Program(widened, expected[0], constants)
     reindex.drop_unit_dimensions(program)
     inline(program)
     program.rewrite(hoist_factors)
     inline(program)
     program.rewrite(multiply_by_reciprocals)
+    take_constants(program)
     reindex.align_epilogues(program)
     if appetite.merges_siblings:
         storage = merge_siblings(program, storage)
     reindex.choose_layouts(program)
     reindex.split_at_factors(program)
+    if appetite.packs_weights:
+        put_channels_last(program)
+        pad_ahead(program)
+        follow_memory(program)
+    if appetite.saves_products:
+        use_winograd(program)
     program.rewrite(lambda whole: split_long_reductions(whole, expected))
-    calls = tuple(
-        _call(program, statements, constants, storage, appetite, expected) for statements in group(program, appetite)
-    )
-    return Plan(calls, program.originals)
+    storage = {name: dtype for name, dtype in storage.items() if name not in program.prepared}
+    calls = tuple(_call(program, statements, storage, appetite, expected) for statements in group(program, appetite))
+    recipes = {name: recipe(program, name) for call in calls for name in call.inputs if name in program.prepared}
+    return Plan(calls, program.originals, recipes)
 
 
 def _call(
-    program: Program,
-    statements: list[Statement],
-    constants: Collection[str],
-    storage: Storage,
-    appetite: Appetite,
-    expected: Sequence[Scale],
+    program: Program, statements: list[Statement], storage: Storage, appetite: Appetite, expected: Sequence[Scale]
 ) -> KernelCall:
     written = [statement.target for statement in statements]
     inputs = tuple(dict.fromkeys(r.tensor for s in statements for r in reads(s.value) if r.tensor not in written))
@@ -98,13 +105,14 @@ def _call(
         or any(reader.target not in written for reader in program.readers(tensor.name))
     )
     kernel = narrow_stores(Comprehension("kernel", inputs, outputs, tuple(statements)), storage, appetite)
-    kernel, sizes = with_own_sizes(canonical(kernel, program.scale))
+    weights = [tensor.name for tensor in inputs if appetite.packs_weights and tensor.name in program.constants]
+    kernel, sizes = with_own_sizes(canonical(kernel, program.scale, weights))
     typical, *others = dict.fromkeys(tuple(value_of(size, scale.sizes) for size in sizes) for scale in expected)
-    known = frozenset(new for new, old in zip(kernel.inputs, inputs, strict=True) if old.name in constants)
+    known = frozenset(new for new, old in zip(kernel.inputs, inputs, strict=True) if old.name in program.constants)
     return KernelCall(
         Workload(kernel, known, typical, tuple(others)),
-        tuple(tensor.name for tensor in inputs),
-        tuple(tensor.name for tensor in outputs),
+        tuple(map(program.memory_of, inputs)),
+        tuple(map(program.memory_of, outputs)),
         frozenset().union(*(statement.origins for statement in statements)),
         sizes,
     )

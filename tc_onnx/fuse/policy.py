@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tc_onnx.fuse.constants import as_weighting
+from tc_onnx.fuse.program import Program
 from tc_onnx.fuse.scale import Scale
-from tc_onnx.kernels.structure import Axis, as_contraction, shared_axes
-from tc_onnx.lang.ir import Statement
+from tc_onnx.kernels.structure import Axis, as_contraction, shared_axes, switches
+from tc_onnx.lang.ir import Statement, Var
 
 _MOST_STATEMENTS = 24
-_ENOUGH_TILES = 8
+_ENOUGH_TILES, _NARROWEST = 8, 32
 _TOO_SMALL_FOR_THREADS = 1 << 17
+_FEWEST_ROWS = 12  # of a product that goes through all its weights in each tile
 _SAVING = 8  # an intermediate this many times an operand's size pays for reading the operand again
 
 
@@ -21,11 +24,13 @@ class Appetite:
     factor: int  # bytes, of a product's operand that every tile reads
     merges_siblings: bool = False
     has_narrow_products: bool = False  # for which it pays to round an operand that a kernel has just computed
+    packs_weights: bool = False  # and so wants vectors along their filters
+    saves_products: bool = False  # by identities that round otherwise
 
     @classmethod
     def of_cache(cls, cache: int) -> "Appetite":
         """For cores that each keep this many bytes close."""
-        return cls(cache, cache // 2)
+        return cls(cache, cache // 2, packs_weights=True, saves_products=True)
 
 
 def is_worthwhile(
@@ -33,45 +38,49 @@ def is_worthwhile(
     consumer: Sequence[Statement],
     merged: Sequence[Statement],
     appetite: Appetite,
-    scale: Scale,
+    program: Program,
 ) -> bool:
     """Whether two groups run better as one."""
+    scale = program.scale
     if len(merged) > _MOST_STATEMENTS:
         return False
     axes, of_producer, of_consumer = (shared_axes(merged), len(shared_axes(producer)), len(shared_axes(consumer)))
     if len(axes) == of_producer == of_consumer and (axes or _feeds_threads(merged, axes, scale)):
         return True
     # A small map that is broadcast would only take axes away from its reader.
-    if len(axes) < of_consumer and not any(statement.reduction for statement in producer):
+    if len(axes) < of_consumer and not any(s.reduction or switches(s) for s in producer):
         return False
     tiles = scale.size(merged[0].extents[axis[0]] for axis in axes)
     held = sum(scale.size(statement.target.shape) * statement.target.dtype.itemsize for statement in merged)
+    # A tile cannot be narrower than a few vectors.
+    is_lane_wise = appetite.packs_weights and [axis[-1] for axis in axes] == [*merged[-1].indices[-1:]]
+    has_windows = any(len(statement.indices) > 2 for statement in merged)
     return (
-        _feeds_threads(merged, axes, scale)
+        _feeds_threads(merged, axes, scale, _NARROWEST if is_lane_wise and has_windows else 1)
         and held <= appetite.temporaries * tiles
         and all(
-            _keeps_its_reuse(statement, position, axes, appetite.factor, scale)
+            _keeps_its_reuse(statement, {axis[position] for axis in axes}, appetite, program)
             for position, statement in enumerate(merged)
         )
     )
 
 
-def _feeds_threads(statements: Sequence[Statement], axes: Sequence[Axis], scale: Scale) -> bool:
+def _feeds_threads(statements: Sequence[Statement], axes: Sequence[Axis], scale: Scale, width: int = 1) -> bool:
     """Whether there are tiles enough, or too little work to share, and that stays so as open sizes grow."""
     return all(
-        each.size(statements[0].extents[axis[0]] for axis in axes) >= _ENOUGH_TILES
+        each.size(statements[0].extents[axis[0]] for axis in axes) >= _ENOUGH_TILES * width
         or sum(map(each.points, statements)) <= _TOO_SMALL_FOR_THREADS
         for each in (scale, scale.grown)
     )
 
 
-def _keeps_its_reuse(statement: Statement, position: int, axes: Sequence[Axis], most: int, scale: Scale) -> bool:
+def _keeps_its_reuse(statement: Statement, tiled: set[Var], appetite: Appetite, program: Program) -> bool:
     """A contraction needs its batches kept apart, and what every tile reads of an operand to stay close."""
     if (contraction := as_contraction(statement)) is None:
         return True
-    tiled, extents = {axis[position] for axis in axes}, statement.extents
+    extents, scale = statement.extents, program.scale
     if not tiled.issuperset(contraction.batch):
-        return False
+        return appetite.packs_weights and _holds_all_batches(statement, tiled, appetite, program)
     per_batch = [
         scale.size(
             extent for variable, extent in extents.items() if variable in used and variable not in contraction.batch
@@ -80,6 +89,16 @@ def _keeps_its_reuse(statement: Statement, position: int, axes: Sequence[Axis], 
     ]
     for operand in (contraction.left, contraction.right):
         per_tile = scale.size(extents[variable] for variable in operand.variables - tiled if variable in extents)
-        if per_tile * operand.dtype.itemsize > most and per_tile * _SAVING > max(per_batch):
+        if per_tile * operand.dtype.itemsize > appetite.factor and per_tile * _SAVING > max(per_batch):
             return False
     return True
+
+
+def _holds_all_batches(statement: Statement, tiled: set[Var], appetite: Appetite, program: Program) -> bool:
+    """Whether a tile can take all batches of a product, as a stencil's channels or a transform's points."""
+    if (weighting := as_weighting(program, statement)) is None:
+        return False
+    weights, scale = weighting.weights, program.scale
+    rows = max((scale.value(statement.extents[variable]) for variable in tiled - weights.variables), default=0)
+    nbytes = scale.size(weights.tensor.shape) * weights.dtype.itemsize
+    return rows >= _FEWEST_ROWS and nbytes <= appetite.factor

@@ -1,7 +1,7 @@
 """A comprehension under rewriting."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 from tc_onnx.fuse.scale import Scale
@@ -17,16 +17,48 @@ Relocation = Callable[[tuple[Expr, ...]], Sequence[Expr]]  # an element's old su
 class Program:
     """Tensors go by name, and keep it when their shape or layout changes."""
 
-    def __init__(self, comprehension: Comprehension, scale: Scale) -> None:
+    def __init__(self, comprehension: Comprehension, scale: Scale, constants: Collection[str] = ()) -> None:
         self.scale = scale  # the typical one
         self.inputs = {tensor.name: tensor for tensor in comprehension.inputs}
+        self.constants = set(constants)  # the inputs that are known ahead of time
+        self.prepared: dict[str, Statement] = {}  # those of them that are to be computed from the others
         self.outputs = [tensor.name for tensor in comprehension.outputs]
         self.statements: dict[str, Statement] = {}  # each after those that it reads
+        self.aliases: set[str] = set()  # the statements that only give a tensor's memory another shape
         self.originals: dict[str, Statement] = {}  # each moved tensor as it was, as a view of what it is
         self._readers: dict[str, dict[str, None]] = defaultdict(dict)
         self._sizes = Simplifier.knowing(comprehension.extents)
         for statement in comprehension.statements:
             self.set(with_value(statement, statement.value))
+        self._names = fresh_names("made", [*self.inputs, *self.statements])
+
+    def new_name(self) -> str:
+        return next(self._names)
+
+    def prepare(self, statement: Statement) -> None:
+        """Adds a constant input that the statement gives."""
+        name = statement.target.name
+        self.inputs[name], self.prepared[name] = statement.target, statement
+        self.constants.add(name)
+
+    def drop_unread(self) -> None:
+        for name in reversed(list(self.statements)):
+            if name not in self.outputs and not self._readers[name]:
+                self.remove(name)
+
+    def sort(self) -> None:
+        """Moves each statement that was added at the end to just before its first reader."""
+        ordered: dict[str, Statement] = {}
+
+        def place(name: str) -> None:
+            if name in self.statements and name not in ordered:
+                for read in reads(self.statements[name].value):
+                    place(read.tensor.name)
+                ordered[name] = self.statements[name]
+
+        for name in self.statements:
+            place(name)
+        self.statements = ordered
 
     def rewrite(self, rule: Callable[[Comprehension], Comprehension]) -> None:
         """Applies a rewrite that keeps every tensor as it is, but may add others between them."""
@@ -39,6 +71,10 @@ class Program:
 
     def tensor(self, name: str) -> Tensor:
         return self.inputs.get(name) or self.statements[name].target
+
+    def memory_of(self, tensor: Tensor) -> str:
+        """A tensor that has an alias goes by the alias's name."""
+        return next((name for name in self._readers[tensor.name] if name in self.aliases), tensor.name)
 
     def quotient(self, extent: Expr, factor: Expr) -> Expr | None:
         """The extent that gives this one when multiplied by `factor`, whatever the sizes are."""
@@ -103,8 +139,8 @@ def reshaped(statement: Statement, extents: dict[Var, Expr], value: Expr) -> Sta
     return replace(statement, target=target, indices=tuple(extents), value=value)
 
 
-def new_indices(statement: Statement, count: int) -> list[Var]:
-    names = fresh_names("i", (variable.name for variable in (*statement.extents, *statement.value.variables)))
+def new_indices(statement: Statement, count: int, avoiding: Iterable[Var] = ()) -> list[Var]:
+    names = fresh_names("i", (v.name for v in (*statement.extents, *statement.value.variables, *avoiding)))
     return [Var(next(names), INDEX) for _ in range(count)]
 
 

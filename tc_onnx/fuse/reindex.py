@@ -22,7 +22,7 @@ def drop_unit_dimensions(program: Program) -> None:
             reduced = tuple(pair for pair in statement.reduced if pair[1] is not index(1))
             program.set(replace(statement, reduced=reduced, reduction=statement.reduction if reduced else None))
         if len(kept) < len(tensor.shape):
-            _keep_dimensions(program, name, kept)
+            keep_dimensions(program, name, kept)
 
 
 def align_epilogues(program: Program) -> None:
@@ -57,7 +57,7 @@ def choose_layouts(program: Program) -> None:
             after = sum(_count_divisions(statement, _permuted(each, order)) for statement, each in uses)
             # The last dimension stays, because its writer stores vectors along it.
             if after < before and order[-1] == len(order) - 1:
-                _keep_dimensions(program, name, order)
+                keep_dimensions(program, name, order)
                 break
 
 
@@ -68,7 +68,7 @@ def split_at_factors(program: Program) -> None:
             pass
 
 
-def _keep_dimensions(program: Program, name: str, dimensions: list[int]) -> None:
+def keep_dimensions(program: Program, name: str, dimensions: list[int]) -> None:
     tensor = program.tensor(name)
     new: Tensor | Statement = Tensor(name, tensor.dtype, tuple(tensor.shape[d] for d in dimensions))
     if statement := program.statements.get(name):

@@ -16,8 +16,6 @@ from tc_onnx.graph.size_arithmetic import follow_sizes
 from tc_onnx.graph.sizes import Origin, Sizes
 from tc_onnx.graph.tables import Graph
 
-__all__ = ["Graph", "analyse"]
-
 _MOST_PASSES = 4
 
 

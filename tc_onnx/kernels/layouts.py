@@ -21,23 +21,29 @@ T = TypeVar("T")
 class Panels:
     """A layout that cuts one dimension into panels, each contiguous and `width` wide, the last one padded.
 
-    `W(k, n)` with axis 1 lies at `(n / width, k, n % width)`.
+    `W(k, n)` with axis 1 lies at `(n / width, k, n % width)`. An `order` rearranges all but the last of those.
     """
 
     axis: int
     width: int
+    order: tuple[int, ...] = ()  # of the dimensions; by default the panels come first
+
+    def dimensions(self, rank: int) -> list[int]:
+        return list(self.order) or sorted(range(rank), key=lambda dimension: dimension != self.axis)
 
     def arrange(self, dimensions: Sequence[T], panel: T, column: T) -> list[T]:
-        return [panel, *dimensions[: self.axis], *dimensions[self.axis + 1 :], column]
+        return [*(panel if d == self.axis else dimensions[d] for d in self.dimensions(len(dimensions))), column]
 
     def packed_shape(self, shape: Sequence[int]) -> list[int]:
         return self.arrange(shape, math.ceil(shape[self.axis] / self.width), self.width)
 
     def pack(self, array: NDArray[Any], room: NDArray[Any] | None = None) -> NDArray[Any]:
         packed = np.empty(self.packed_shape(array.shape), array.dtype) if room is None else room
-        packed[-1:] = 0
-        columns = np.moveaxis(array, self.axis, -1)
-        for number, panel in enumerate(packed):
+        order = self.dimensions(array.ndim)
+        panels = np.moveaxis(packed, order.index(self.axis), 0)
+        panels[-1:] = 0
+        columns = array.transpose(sorted(order, key=lambda dimension: dimension == self.axis))
+        for number, panel in enumerate(panels):
             part = columns[..., number * self.width : (number + 1) * self.width]
             panel[..., : part.shape[-1]] = part
         return packed
@@ -87,7 +93,8 @@ def lower_reads(
                 ]
                 lowered[node] = layouts[tensor].element(safe)
             case Call("select", (condition, *arms)):
-                can_fail = any(_can_fail(part, simplify) for arm in arms for part in walk(arm))
+                parts = (part for arm in arms for part in walk(arm, lambda x: () if x in lowered else x.operands))
+                can_fail = any(_can_fail(part, simplify) for part in parts if part not in lowered)
                 chosen, otherwise = (
                     lower_reads(
                         arm, layouts, simplify.assuming(condition, holds) if can_fail else simplify, prefers_branch

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal
 
-from tc_onnx.lang.dtypes import DType
+from tc_onnx.lang.dtypes import BY_NAME, DType
 from tc_onnx.lang.ir import Expr, Node, Var
 
 Scope = Literal["input", "output", "scratch", "shared", "registers"]
@@ -67,6 +67,45 @@ class Load(Expr):
 
     def with_operands(self, operands: Sequence[Expr]) -> Expr:
         return Load(self.buffer, operands[0], self.dtype)
+
+    def at(self, offset: Expr, dtype: DType) -> Load:
+        return Load(self.buffer, offset, dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Either(Expr):
+    """A pointer: to an element of `buffer` if the condition holds, and otherwise to the start of `other`."""
+
+    condition: Expr
+    buffer: Buffer
+    offset: Expr
+    other: Buffer
+    dtype = BY_NAME["uint64"]
+    depends_on_data = True
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return self.condition, self.offset
+
+    def with_operands(self, operands: Sequence[Expr]) -> Expr:
+        return Either(operands[0], self.buffer, operands[1], self.other)
+
+
+@dataclass(frozen=True, eq=False)
+class IndirectLoad(Load):
+    """Its offset counts from a pointer. `buffer` is the shortest that the pointer may lead to."""
+
+    pointer: Expr
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return self.offset, self.pointer
+
+    def with_operands(self, operands: Sequence[Expr]) -> Expr:
+        return IndirectLoad(self.buffer, operands[0], self.dtype, operands[1])
+
+    def at(self, offset: Expr, dtype: DType) -> Load:
+        return IndirectLoad(self.buffer, offset, dtype, self.pointer)
 
 
 @dataclass(frozen=True, eq=False)

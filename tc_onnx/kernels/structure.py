@@ -3,11 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 
-from tc_onnx.lang.ir import Call, Comprehension, Expr, Read, Statement, Tensor, Var
+from tc_onnx.lang.algebra import Simplifier, address
+from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, Tensor, Var, call, const, index, select
 from tc_onnx.lang.traverse import reads, rewrite_reads, substitute
 
 Axis = tuple[Var, ...]  # one index of each statement
+
+_MOST_CASES = 8
 
 
 def shared_axes(statements: Sequence[Statement]) -> list[Axis]:
@@ -42,9 +46,41 @@ def shared_axes(statements: Sequence[Statement]) -> list[Axis]:
                     return None
         return tuple(found[p] for p in sorted(found)) if len(found) == len(statements) else None
 
+    switched = list(map(switches, statements))  # all cases run together, to share their work
     axes = [axis for axis in map(follow, statements[0].indices) if axis is not None]
+    axes = [axis for axis in axes if not any(v in its for v, its in zip(axis, switched, strict=True))]
     # A read along a diagonal, `T(i, i)`, ties two axes together, and then neither can be tiled alone.
     return [a for a in axes if not any(x is y for b in axes if b is not a for x, y in zip(a, b, strict=True))]
+
+
+def switch(variable: Var, cases: Sequence[Expr]) -> Expr:
+    """The case that has the index's number."""
+    value = cases[-1]
+    for number in reversed(range(len(cases) - 1)):
+        value = select(call("eq", variable, number), cases[number], value)
+    return value
+
+
+def switches(statement: Statement) -> list[Var]:
+    """The outer indices for each of whose few values a pointwise statement has another formula."""
+    found, value = [], statement.value
+    while not statement.reduction and (variable := _tested(value, 0)) in statement.indices[:-1]:
+        count, rest = 1, value
+        while _tested(rest, count - 1) is variable:
+            count, rest = count + 1, rest.operands[2]
+        assert variable
+        if statement.extents[variable] is not index(count) or count > _MOST_CASES or variable in found:
+            break
+        found.append(variable)
+        value = value.operands[1]
+    return found
+
+
+def _tested(value: Expr, number: int) -> Var | None:
+    match value:
+        case Call("select", (Call("eq", (Var() as variable, Const(case))), _, _)) if case == number:
+            return variable
+    return None
 
 
 @dataclass(frozen=True)
@@ -123,3 +159,40 @@ def as_contraction(statement: Statement) -> Contraction | None:
                 columns=tuple(v for v in exclusive if v in right.variables),
             )
     return None
+
+
+@dataclass(frozen=True)
+class GuardedRead:
+    """A read where all conditions hold, and a filler elsewhere."""
+
+    conditions: tuple[Expr, ...]
+    read: Read
+    filler: Const
+
+    @property
+    def value(self) -> Expr:
+        if not self.conditions:
+            return self.read
+        return select(reduce(partial(call, "and"), self.conditions), self.read, self.filler)
+
+
+def as_guarded_read(value: Expr) -> GuardedRead | None:
+    match value:
+        case Read():
+            return GuardedRead((), value, const(0, value.dtype))
+        case Call("select", (condition, chosen, Const() as filler)):
+            if (inner := as_guarded_read(chosen)) and (not inner.conditions or inner.filler is filler):
+                return GuardedRead((*_conjuncts(condition), *inner.conditions), inner.read, filler)
+    return None
+
+
+def _conjuncts(condition: Expr) -> list[Expr]:
+    match condition:
+        case Call("and", parts):
+            return [conjunct for part in parts for conjunct in _conjuncts(part)]
+    return [condition]
+
+
+def stride(read: Read, variable: Var, statement: Statement) -> int | None:
+    """The elements between one value of an index and the next, or None where that varies."""
+    return Simplifier.over(statement.extents).linear(address(read)).stride(variable)

@@ -105,12 +105,12 @@ class Simplifier:
     def _simplify(self, expr: Expr) -> Expr:
         if expr.dtype == INDEX and (isinstance(expr, Var) or is_call(expr, *_ARITHMETIC)):
             return self.linear(expr).expr()
+        if is_call(expr, "select") and isinstance(known := self(expr.operands[0]), Const):
+            return self(expr.operands[1 if known.value else 2])
         expr = expr.with_operands([self(operand) for operand in expr.operands])
         match expr:
-            case Call("select", (Const(holds), chosen, otherwise)):
-                return chosen if holds else otherwise
-            case Call("and" | "or", (Const() as known, other) | (other, Const() as known)):
-                return other if known.value == (expr.op == "and") else known
+            case Call("and" | "or", (Const() as fixed, other) | (other, Const() as fixed)):
+                return other if fixed.value == (expr.op == "and") else fixed
             case Call("not", (Const(holds),)):
                 return const(not holds, BOOL)
             case Call("checked", (subscript, extent)) if self.within(subscript, extent):
@@ -222,7 +222,11 @@ class Simplifier:
 
     def _highest(self, total: Linear) -> float:
         highest = total.constant + sum(k * self._bounds_of_atom(a)[k > 0] for a, k in total.terms.items())
-        highest = min([highest, *(rest.constant for fact in self.facts if not (rest := total + fact).terms)])
+        for rest in (total + fact for fact in self.facts):
+            if not rest.terms:
+                highest = min(highest, rest.constant)
+            elif all(map(self._is_fixed, rest.terms)) and not all(map(self._is_fixed, total.terms)):
+                highest = min(highest, self._highest(rest))
         # Sizes can cancel: with `i` in 0:N, `i - N` is at most -1 although neither term has a bound.
         for factor in sorted((f for f in total.factors if self._can_cancel(f, total)), key=self._is_fixed):
             multiple, rest = total.collect(factor)

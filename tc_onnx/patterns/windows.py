@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial, reduce
 
 from tc_onnx.graph.slides import Slide, slides
-from tc_onnx.lang.algebra import Simplifier, product, ravel, unravel
+from tc_onnx.lang.algebra import Simplifier, ceil_div, product, ravel, unravel
 from tc_onnx.lang.ir import Expr, Tensor, call, cast, const, identity, index, number, select
 from tc_onnx.patterns.operator import Operator, Pattern, Point, Refused
 from tc_onnx.patterns.reductions import power, root
@@ -84,12 +84,48 @@ def _conv(op: Operator) -> None:
 
 
 def _conv_transpose(op: Operator) -> None:
-    """A product gives what each tap of each place contributes, and then each result collects its share."""
     x, weights, groups = op.input(0), op.input(1), op.attribute("group")
     op.settled_by_output("kernel_shape")
     op.require_equal([x.shape[1]], [weights.shape[0]])
-    moves, depth = _transposed_slides(op, weights.sizes[2:]), weights.sizes[0] // groups
-    planes = [x.shape[0], index(groups), weights.shape[1]]
+    moves = _transposed_slides(op, weights.sizes[2:])
+    is_even = all(move.dilation == 1 and move.taps % move.stride == 0 for move in moves)
+    (_by_phases if is_even else _by_shares)(op, moves, [x.shape[0], index(groups), weights.shape[1]])
+
+
+def _by_phases(op: Operator, moves: Sequence[Slide], planes: Sequence[Expr]) -> None:
+    """The results at each offset within a stride are a plain convolution, with every stride-th tap."""
+    x, weights, depth = op.input(0), op.input(1), op.input(1).sizes[0] // number(planes[1])
+    turns = [move.taps // move.stride for move in moves]
+    lengths = [
+        ceil_div(size + move.before, move.stride) for size, move in zip(op.output().shape[2:], moves, strict=True)
+    ]
+    shape = [*planes, *(n for length, move in zip(lengths, moves, strict=True) for n in (length, index(move.stride)))]
+
+    def term(at: Point, along: Point) -> Expr:
+        batch, group, column, *rest = at
+        channel = group * depth + along[0]
+        back = [count - 1 - turn for count, turn in zip(turns, along[1:], strict=True)]
+        place = [own - steps for own, steps in zip(rest[::2], back, strict=True)]
+        tap = [phase + steps * move.stride for phase, steps, move in zip(rest[1::2], back, moves, strict=True)]
+        inside = _all([holds for p, move in zip(place, moves, strict=True) for holds in (p >= 0, p < move.size)])
+        return select(inside, x(batch, channel, *place), const(0, x.dtype)) * weights(channel, column, *tap)
+
+    sums = op.fold("add", shape, [index(depth), *map(index, turns)], term)
+    if op.has_input(2):
+        unbiased, bias = sums, op.input(2)
+        sums = op.map(shape, lambda at: unbiased(*at) + bias(at[1] * planes[2] + at[2]))
+
+    def value(at: Point) -> Expr:
+        shifted = [(place + move.before, move.stride) for place, move in zip(at[2:], moves, strict=True)]
+        digits = [digit for place, stride in shifted for digit in (place // stride, place % stride)]
+        return sums(at[0], at[1] // planes[2], at[1] % planes[2], *digits)
+
+    op.result(value)
+
+
+def _by_shares(op: Operator, moves: Sequence[Slide], planes: Sequence[Expr]) -> None:
+    """A product gives what each tap of each place contributes, and then each result collects its share."""
+    x, weights, depth = op.input(0), op.input(1), op.input(1).sizes[0] // number(planes[1])
 
     def term(at: Point, along: Point) -> Expr:
         batch, group, column, *rest = at

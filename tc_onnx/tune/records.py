@@ -13,7 +13,7 @@ from tc_onnx.tune.backend import Backend
 
 FORMAT = 1
 # Raised whenever a schedule comes to mean other code, so that old winners are searched for again.
-GENERATOR_VERSION = 1
+GENERATOR_VERSION = 2
 
 _ESTIMATE = "estimated_seconds"
 

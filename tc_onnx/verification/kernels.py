@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tc_onnx.accuracy import Tolerance, relative_error
-from tc_onnx.bundle.contents import Contents, CustomOp
+from tc_onnx.bundle.contents import Contents, CustomOp, Recipe
 from tc_onnx.bundle.draft import Draft
 from tc_onnx.fuse.plan import KernelCall, Plan
 from tc_onnx.graph.model import Array
@@ -54,7 +54,8 @@ def _results(
     def operand(name: str) -> Array:
         if name in arrays:
             return arrays[name]
-        value = contents.values[name]
+        if isinstance(value := contents.value_of(op, name), Recipe):
+            return value.array(contents.graph)
         return contents.graph.array(value) if value in contents.graph.constants else expected[value]
 
     for call in op.plan.calls:

@@ -3,7 +3,6 @@
 import random
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
@@ -297,9 +296,10 @@ class Generator:
 
 def random_graph(seed):
     """A model, and the feeds on which ONNX Runtime runs it: one, or for open sizes up to four, with sizes 1 and 0."""
-    for attempt in count():
+    for attempt in range(5):
         model, feeds = Generator(seed + (attempt << 32)).model()
         # It may run each node alone, and yet infer shapes for the whole graph that do not fit together.
         with suppress(Fail):
             oracle(model, feeds[0])
             return model, feeds
+    raise AssertionError("ONNX Runtime loads none of the graphs")

@@ -26,6 +26,8 @@ def run_plan(fusion, comprehension, arrays, run=_evaluate, sizes=None):
     def shaped(name, tensor, sizes):
         return values[name].reshape([value_of(extent, sizes) for extent in tensor.shape])
 
+    for name, recipe in fusion.recipes.items():
+        [values[name]] = evaluate(recipe, [shaped(tensor.name, tensor, sizes) for tensor in recipe.inputs])
     for call in fusion.calls:
         kernel = call.workload.comprehension
         assert parse(format_comprehension(kernel)) == {kernel.name: kernel}

@@ -14,6 +14,11 @@ def translate(proto, folder):
     return Translation(analyse(model, pin(model, {}, {})))
 
 
+def constants_of(translation, comprehension):
+    values = translation.tensors.values
+    return [tensor.name for tensor in comprehension.inputs if values[tensor.name] in translation.graph.constants]
+
+
 def results(proto, feed, folder, **options):
     """The model's outputs. All its nodes must translate."""
     return run_translation(translate(proto, folder), feed, **options)
@@ -28,6 +33,7 @@ def run_translation(translation, feed, appetite=CPU_APPETITE, **options):
     comprehension = translation.comprehension(region)
     arrays = [values[translation.tensors.values[tensor.name]] for tensor in comprehension.inputs]
     sizes = {variable.name: values[name].shape[axis] for variable, (name, axis) in region.sizes.items()}
-    outputs = run_plan(fused(comprehension, (), appetite), comprehension, arrays, sizes=sizes, **options)
+    fusion = fused(comprehension, constants_of(translation, comprehension), appetite)
+    outputs = run_plan(fusion, comprehension, arrays, sizes=sizes, **options)
     values.update(zip(region.outputs, outputs, strict=True))
     return [values[name] for name in graph.model.outputs]

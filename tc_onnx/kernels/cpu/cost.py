@@ -3,25 +3,28 @@
 import math
 from collections.abc import Iterator
 
-from tc_onnx.kernels.cpu.families import Family, stride
+from tc_onnx.kernels.cpu.families import Family
 from tc_onnx.kernels.cpu.lower import axes_that_reuse
 from tc_onnx.kernels.cpu.space import Nest, Schedules, Tiling
+from tc_onnx.kernels.structure import stride
 from tc_onnx.kernels.workload import Schedule
+from tc_onnx.lang.algebra import Simplifier, is_call
 from tc_onnx.lang.dtypes import FLOAT
-from tc_onnx.lang.ir import Call, Expr, Read, Statement, Var
-from tc_onnx.lang.traverse import walk
+from tc_onnx.lang.ir import Call, Const, Expr, Read, Statement, Var
+from tc_onnx.lang.traverse import substitute, walk
 
 # In cycles of a core with two vector multiply-add units and two vector loads per cycle.
 _SECONDS_PER_CYCLE = 1 / 3e9
 _LATENCY = 4
 _OPERATION = 0.5
 _SLOW_OPERATIONS = {"div": 3.5, "sqrt": 5, "exp": 8, "log": 12, "erf": 10, "tanh": 9, "max": 1, "min": 1}
-_LOAD_STALL, _SPILL = 1 / 16, 2
+_LOAD_STALL, _SPILL, _CROWDING = 1 / 16, 2, 3
 _LOOP_STEP, _LOOP_ENTRY, _LANE_FOLD = 0.4, 12, 10
 _TILE, _TASK, _DISPATCH = 20, 150, 5000
 _BYTES_PER_CYCLE = (128, 16, 6)  # from L2, L3 and memory
 _EXPOSED = 0.2  # the share of a cache transfer that arithmetic does not hide
 _PREFETCH_PER_BYTE = 1 / 64
+_STREAMS_IN_CACHE = 4  # tiles whose parts of the large tensors are in a core's cache at once
 _CONFLICTS = 8  # how much more cache a strided operand seems to fill
 _CODE_SIZE = 1e-5  # for each unrolled operation; it breaks ties in favour of kernels that compile quickly
 _SPARE_THREADS = 0.002  # for each halving of the tasks below 32: a bundle may meet more threads than now
@@ -31,6 +34,8 @@ class CostModel:
     def __init__(self, schedules: Schedules, threads: int) -> None:
         self.schedules, self.threads, self.target = schedules, threads, schedules.target
         self._stage_cycles: dict[tuple[int, ...], float] = {}
+        self._finishes: dict[tuple[Expr, int], float] = {}
+        self._literal_counts: dict[tuple[Expr, ...], int] = {}
         self._cycles: dict[tuple[Expr, Var | None], float] = {}
 
     def seconds(self, schedule: Schedule) -> float:
@@ -44,7 +49,8 @@ class CostModel:
             box = extents | {v: min(size, extents[v]) for v, size in zip(nest.stage.axes, tiling.tile, strict=True)}
             cycles += self._stage_cycles[key] + self._traffic(nest, extents, box, tiles)
             cycles += self._operand_traffic(nest, tiling, extents, box, counts)
-            code += nest.rows * nest.vectors * nest.unroll
+            code += nest.rows * nest.vectors * nest.unroll * len(nest.stage.stores) ** 2
+        cycles += self._streaming(tiling, counts)
         # The thread with the most tasks, each of the most tiles, finishes last.
         largest_share = math.ceil(tiling.tasks / self.threads) * math.ceil(tiles / tiling.tasks) / tiles
         even_share = math.ceil(tiles / self.threads) / tiles
@@ -53,24 +59,57 @@ class CostModel:
         preference = code * _CODE_SIZE + _SPARE_THREADS * max(0, 5 - math.log2(tiling.tasks))
         return cycles * _SECONDS_PER_CYCLE * (1 + preference)
 
+    def _streaming(self, tiling: Tiling, counts: list[int]) -> float:
+        """Waiting for large tensors, which is hidden if tiles go through them in order and fetch ahead."""
+        nbytes, tiles = sum(self.schedules.streams.values()), math.prod(counts)
+        cut = [axis for axis in tiling.order if counts[axis] > 1]
+        cuts_lanes = any(nest.stage.axes[axis] is nest.roles.lane for nest in tiling.nests for axis in cut)
+        is_hidden = tiling.streams and cut == sorted(cut) and not cuts_lanes
+        is_hidden = is_hidden and _STREAMS_IN_CACHE * nbytes / tiles <= self.target.caches[1]
+        hints = _PREFETCH_PER_BYTE * nbytes * bool(tiling.streams)
+        return hints + nbytes / _BYTES_PER_CYCLE[1] * (_EXPOSED if is_hidden else 1)
+
     def _arithmetic(self, nest: Nest, extents: dict[Var, int]) -> float:
         """All of a stage's register tiles, with their operands at hand."""
         root, lane, row = nest.stage.root, nest.roles.lane, nest.roles.row
         steps = math.prod(extents[v] for v, _ in root.reduced if v is not lane) if root.reduction else 0
-        finish = sum(self._expression(value, lane, root) + 1 for _, value in nest.stage.stores)
         total = 0.0
         for row_blocks, rows in _blocks(extents[row] if row else 1, nest.rows):
+            finish = self._finish(nest, rows)
             for column_blocks, columns in _blocks(extents[lane] if lane else 1, nest.width):
                 vectors = math.ceil(columns / nest.lanes)
                 block = steps * (self._step(nest, rows, vectors) + _LOOP_STEP / nest.unroll)
                 if nest.roles.family is not Family.REDUCTION:
                     cells, lone_lanes = rows * vectors, rows * (columns % nest.lanes)
-                    block += cells * finish * (1 + 1 / min(cells, _LATENCY)) + (_LOOP_ENTRY if steps else _LOOP_STEP)
-                    block += lone_lanes
+                    block += cells * finish * (1 + 1 / min(cells * len(nest.stage.stores), _LATENCY))
+                    block += lone_lanes + (_LOOP_ENTRY if steps else _LOOP_STEP)
+                if nest.roles.contraction:
+                    # The compiler keeps an epilogue's constants in registers, which a full tile has none of.
+                    crowding = cells + 2 * vectors + 1 + self._literals(nest) - self.target.instructions.registers
+                    block += _CROWDING * max(0, crowding)
                 total += row_blocks * column_blocks * block
             if nest.roles.family is Family.REDUCTION:
                 total += row_blocks * (_LOOP_ENTRY + 2 * _LANE_FOLD + rows * (_LANE_FOLD + nest.vectors + finish))
         return total * math.prod(extents[v] for v in root.indices if v not in (lane, row))
+
+    def _finish(self, nest: Nest, rows: int) -> float:
+        """The stored values of one cell. Those of a stencil share loads with the rows beside them."""
+        root, row, values = nest.stage.root, nest.roles.row, [value for _, value in nest.stage.stores]
+        together = Call("together", tuple(values), FLOAT)
+        rows = rows if row and not root.reduction else 1
+        if (together, rows) not in self._finishes:
+            simplify = Simplifier()
+            shifted = tuple(simplify(substitute(together, {row: row + n} if row else {})) for n in range(rows))
+            cycles = self._expression(Call("together", shifted, FLOAT), nest.roles.lane, root)
+            self._finishes[together, rows] = cycles / rows + len(values)
+        return self._finishes[together, rows]
+
+    def _literals(self, nest: Nest) -> int:
+        values = tuple(value for _, value in nest.stage.stores)
+        if values not in self._literal_counts:
+            nodes = {node for value in values for node in walk(value, _lane_wise_operands)}
+            self._literal_counts[values] = sum(isinstance(node, Const) for node in nodes)
+        return self._literal_counts[values]
 
     def _step(self, nest: Nest, rows: int, vectors: int) -> float:
         """One step of a reduction on one register tile: bound by arithmetic, loads or latency, plus spills."""
@@ -136,14 +175,19 @@ class CostModel:
     def _expression(self, value: Expr, lane: Var | None, root: Statement) -> float:
         if (value, lane) not in self._cycles:
             cycles = 0.0
-            for node in walk(value, lambda node: () if isinstance(node, Read) else node.operands):
+            for node in walk(value, _lane_wise_operands):
                 if isinstance(node, Read):
                     is_gathered = lane is not None and stride(node, lane, root) not in (0, 1)
                     cycles += self.target.lanes if is_gathered else _OPERATION
-                elif isinstance(node, Call):
+                elif isinstance(node, Call) and not is_call(node, "together", "select"):
                     cycles += _SLOW_OPERATIONS.get(node.op, _OPERATION)
             self._cycles[value, lane] = cycles
         return self._cycles[value, lane]
+
+
+def _lane_wise_operands(node: Expr) -> list[Expr]:
+    """Subscripts and guards cost a vector unit nothing."""
+    return [] if isinstance(node, Read) else [x for x in node.operands if x.depends_on_data or x.dtype.is_float]
 
 
 def _blocks(extent: int, size: int) -> Iterator[tuple[int, int]]:

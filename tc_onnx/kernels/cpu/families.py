@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from tc_onnx.kernels.structure import Contraction, Stage, as_contraction
+from tc_onnx.kernels.structure import Contraction, Stage, as_contraction, stride
 from tc_onnx.kernels.workload import Workload
-from tc_onnx.lang.algebra import Simplifier, address
 from tc_onnx.lang.dtypes import FLOAT
 from tc_onnx.lang.ir import Expr, Read, Statement, Var
 from tc_onnx.lang.traverse import reads
@@ -49,11 +48,6 @@ def assign_roles(stage: Stage, workload: Workload) -> Roles:
     if lane is last:
         return Roles(Family.MAP, lane, root.indices[-2] if len(root.indices) > 1 else None)
     return Roles(Family.REDUCTION, lane, last)
-
-
-def stride(read: Read, variable: Var, statement: Statement) -> int | None:
-    """The elements between one value of an index and the next, or None where that varies."""
-    return Simplifier.over(statement.extents).linear(address(read)).stride(variable)
 
 
 def is_contiguous(operand: Expr, variable: Var, statement: Statement) -> bool:

@@ -1,16 +1,19 @@
 """From a tiling to loop IR: tasks, the tiles in each, and the stages in each tile."""
 
+import math
 from dataclasses import replace
 from typing import Literal
 
 from tc_onnx.kernels.builder import Builder
 from tc_onnx.kernels.cpu.families import Family, Roles
+from tc_onnx.kernels.cpu.guards import Fillers, is_a_run
+from tc_onnx.kernels.cpu.lookahead import Lookahead
 from tc_onnx.kernels.cpu.partition import cuts, task_count
 from tc_onnx.kernels.cpu.register_tiles import StageLoops
 from tc_onnx.kernels.cpu.space import Nest, Tiling
 from tc_onnx.kernels.cpu.spans import Span
 from tc_onnx.kernels.layouts import Layout, Panels
-from tc_onnx.kernels.loops import Buffer, Comment, Program
+from tc_onnx.kernels.loops import Buffer, Comment, Program, Step
 from tc_onnx.kernels.structure import Stage
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.algebra import ceil_div, product, unravel
@@ -37,6 +40,8 @@ class _Lowering:
         self.workload, self.tiling = workload, tiling
         self.builder = Builder()
         self.layouts: dict[Tensor, Layout] = {}
+        self.fillers = Fillers()
+        self.lookahead: Lookahead | None = None
         self.definitions: dict[Var, Expr] = {}  # of the names that stand for expressions of sizes
         self.cuts = [
             replace(cut, steps=self._named("steps", cut.steps), tiles=self._named("tiles", cut.tiles))
@@ -58,11 +63,14 @@ class _Lowering:
         tasks = self._named("tasks", task_count(self.workload, tiling, self._in_sizes(tiles)))
         task = builder.new_index("task", tasks)
         first = builder.let_index("first", task * tiles // tasks, tiles + 1)
+        work: list[Step] = []
         if tiles is not index(0):
-            with builder.loop("tile", (task + 1) * tiles // tasks, start=first) as tile:
+            with builder.scope(work), builder.loop("tile", (task + 1) * tiles // tasks, start=first) as tile:
                 self._tile(tile, first)
+        self.fillers.fill(builder)
+        builder.steps += work
 
-        buffers = [layout.buffer for layout in self.layouts.values()]
+        buffers = [*(layout.buffer for layout in self.layouts.values()), *self.fillers.buffers]
         tensors = tuple(buffer for buffer in buffers if buffer.scope != "scratch")
         scratch = tuple(buffer for buffer in buffers if buffer.scope == "scratch")
         return Program(
@@ -79,15 +87,31 @@ class _Lowering:
         order = self.tiling.order
         positions = dict(zip(order, unravel(tile, [self.tile_counts[axis] for axis in order]), strict=True))
         spans = [self._span(axis, positions[axis]) for axis in range(len(order))]
-        for nest in self.tiling.nests:
-            box = {variable: self._whole(extent) for variable, extent in nest.stage.root.extents.items()}
-            box |= dict(zip(nest.stage.axes, spans, strict=True))
+        boxes = [
+            {variable: self._whole(extent) for variable, extent in nest.stage.root.extents.items()}
+            | dict(zip(nest.stage.axes, spans, strict=True))
+            for nest in self.tiling.nests
+        ]
+        self.lookahead = self._lookahead(tile, spans, boxes) if self.tiling.streams else None
+        for nest, box in zip(self.tiling.nests, boxes, strict=True):
             if nest.roles.contraction:
                 nest = self._with_staged_operands(nest, box, tile, first)
             for element, _ in nest.stage.stores:
                 if element.tensor not in self.layouts:
                     self._place(element.tensor, "scratch", self._spans_of(element, box))
             self._emit(nest, box)
+
+    def _lookahead(self, tile: Expr, spans: list[Span], boxes: list[dict[Var, Span]]) -> Lookahead:
+        estimate = self.workload.estimate
+        share = math.prod(span.usual / max(1, estimate(span.extent)) for span in spans)
+        buffers = [self.layouts[tensor].buffer for tensor in self.tiling.streams]
+        portions = [(buffer, int(share * estimate(buffer.size)) * buffer.dtype.itemsize) for buffer in buffers]
+        register_tiles = sum(
+            math.prod(math.ceil(box[v].usual / nest.granule(v)) for v in nest.stage.root.indices)
+            for nest, box in zip(self.tiling.nests, boxes, strict=True)
+            if nest.roles.contraction
+        )
+        return Lookahead(self.builder, portions, tile, product(self.tile_counts), max(1, register_tiles))
 
     def _span(self, axis: int, position: Expr) -> Span:
         builder, cut = self.builder, self.cuts[axis]
@@ -129,17 +153,17 @@ class _Lowering:
             return element
 
         left, right = contraction.left, contraction.right
-        if not isinstance(left, Read) and reads(left):
+        if not isinstance(left, Read) and reads(left) and not is_a_run(left, root.reduced[-1][0], root):
             left = stage(left, None)
         if nest.stages_right:
             right = stage(right, nest.width)
         return replace(nest, stage=replace(nest.stage, root=replace(root, value=left * right)))
 
     def _emit(self, nest: Nest, box: dict[Var, Span]) -> None:
-        names = ", ".join(element.tensor.name for element, _ in nest.stage.stores)
+        names = ", ".join(dict.fromkeys(element.tensor.name for element, _ in nest.stage.stores))
         self.builder.steps.append(Comment(f"{names}: {nest.roles.family.value}"))
         with self.builder.scope(self.builder.steps):
-            StageLoops(self.builder, nest, box, self.layouts).emit()
+            StageLoops(self.builder, nest, box, self.layouts, self.fillers, self.lookahead).emit()
 
     def _place(
         self,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tc_onnx.kernels.cpu.space import ENOUGH_TASKS, POINTS_WORTH_A_TASK, Tiling
 from tc_onnx.kernels.workload import Workload
-from tc_onnx.lang.algebra import Simplifier, ceil_div, product
+from tc_onnx.lang.algebra import Simplifier, ceil_div
 from tc_onnx.lang.ir import Expr, call, index
 
 _STRETCH = 2  # how many times its tuned size a tile may grow, before there are more tiles instead
@@ -41,7 +41,7 @@ def _cut(workload: Workload, extent: Expr, tile: int, granule: int) -> Cut:
 
 def task_count(workload: Workload, tiling: Tiling, tiles: Expr) -> Expr:
     """The schedule's tasks, but fewer where there is much less work and enough for many threads where there is more."""
-    points = Simplifier()(sum((product(list(nest.stage.root.extents.values())) for nest in tiling.nests), index(0)))
+    points = tiling.points
     if not points.variables:
         return index(tiling.tasks)
     smallest = max(1, min(_FEWEST_POINTS, workload.estimate(points) // tiling.tasks))

@@ -8,15 +8,17 @@ from functools import cache, partial
 
 from tc_onnx.kernels.builder import Builder
 from tc_onnx.kernels.cpu.families import Family
+from tc_onnx.kernels.cpu.guards import Fillers
+from tc_onnx.kernels.cpu.lookahead import Lookahead
 from tc_onnx.kernels.cpu.space import Nest
 from tc_onnx.kernels.cpu.spans import Block, Span, blocks
 from tc_onnx.kernels.cpu.vector_math import EXPANSIONS, op, splat
 from tc_onnx.kernels.cpu.vectorise import Vectoriser, lane_of
 from tc_onnx.kernels.layouts import Layout, lower_reads
-from tc_onnx.kernels.loops import Load, Local
+from tc_onnx.kernels.loops import Either, Load, Local
 from tc_onnx.lang.algebra import Simplifier, product, ravel
 from tc_onnx.lang.ir import Call, Expr, Read, Tensor, Var, call, identity, index
-from tc_onnx.lang.traverse import rewrite_reads, substitute
+from tc_onnx.lang.traverse import rewrite_reads, substitute, walk
 
 Point = dict[Var, Expr]
 
@@ -36,23 +38,36 @@ class _Cell:
 
 class StageLoops:
     def __init__(
-        self, builder: Builder, nest: Nest, spans: Mapping[Var, Span], layouts: Mapping[Tensor, Layout]
+        self,
+        builder: Builder,
+        nest: Nest,
+        spans: Mapping[Var, Span],
+        layouts: Mapping[Tensor, Layout],
+        fillers: Fillers,
+        lookahead: Lookahead | None,
     ) -> None:
         self.builder, self.nest, self.layouts = builder, nest, layouts
         self.root, self.roles = nest.stage.root, nest.roles
-        self.spans = spans
+        self.spans, self.lookahead = spans, lookahead if self.roles.contraction else None
         self.lane = builder.new_index("lane", index(nest.lanes))
         self.vectoriser = cache(partial(Vectoriser, builder, self.lane, nest.lanes))  # for a count of real lanes
         self._unroll = nest.unroll  # in the block that is being emitted
 
         simplify = Simplifier.over(self.root.extents)
         self.result = Local("result", self.root.target.dtype)
-        self.value = lower_reads(self.root.value, layouts, simplify)
-        self.stores = []
-        for element, value in nest.stage.stores:
-            finished = rewrite_reads(value, lambda read: self.result if read.tensor is self.root.target else read)
-            destination = layouts[element.tensor].element(element.subscripts)
-            self.stores.append((destination, lower_reads(finished, layouts, simplify)))
+        self.destinations = [layouts[element.tensor].element(element.subscripts) for element, _ in nest.stage.stores]
+        # As one expression, so that what the values have in common is worked on once.
+        stored: Expr = Call("together", tuple(value for _, value in nest.stage.stores), self.result.dtype)
+        if self.root.reduction:
+            stored = rewrite_reads(stored, lambda read: self.result if read.tensor is self.root.target else read)
+        self.stored = lower_reads(stored, layouts, simplify)
+        self.value = lower_reads(self.root.value, layouts, simplify) if self.root.reduction else self.result
+        if self.roles.family is Family.CONTRACTION:
+            self.value = fillers.through_pointers(self.value, *self.root.reduced[-1], simplify)
+        elif self.roles.family is Family.MAP and self.roles.lane and not self.root.reduction:
+            self.stored = fillers.through_pointers(
+                self.stored, self.roles.lane, spans[self.roles.lane].extent, simplify
+            )
 
     def emit(self) -> None:
         row, lane = self.roles.row, self.roles.lane
@@ -67,6 +82,7 @@ class StageLoops:
                         self._tile(rows, columns)
             else:
                 for rows in self._rows(point):
+                    self._find_pointers(self.stored, rows)
                     for columns in self._columns():
                         self._tile(rows, columns)
 
@@ -75,9 +91,12 @@ class StageLoops:
         if self.root.reduction is None:
             self._finish(cells)
             return
+        if self.lookahead:
+            self.lookahead.advance()
         accumulators = [self._accumulator() for _ in cells]
         *outer, innermost = (variable for variable, _ in self.root.reduced)
         with self._loops(outer) as outer_point:
+            self._find_pointers(self.value, [row | outer_point for row in rows])
             for block in blocks(self.builder, self.spans[innermost], self._unroll, stem=innermost.name, halves=False):
                 if self.nest.prefetch:
                     self._prefetch(cells[0].point | outer_point | {innermost: block.start}, block.size)
@@ -87,6 +106,14 @@ class StageLoops:
                         self._accumulate(accumulator, self._register(self.value, cell.point | here, cell.count))
         results = [lane_of(total, self.lane) if self.roles.lane else total for total in accumulators]
         self._finish([_Cell(c.point | {self.result: r}, c.count) for c, r in zip(cells, results, strict=True)])
+
+    def _find_pointers(self, value: Expr, points: Sequence[Point]) -> None:
+        """Ahead of the loop that reads through them."""
+        pointers = [node for node in walk(value) if isinstance(node, Either)]
+        for point in points:
+            for pointer in pointers:
+                if pointer.variables.isdisjoint(self.spans.keys() - point.keys()):
+                    self.builder.value(self._at(pointer, point))
 
     def _reduce_along_lanes(self, rows: Sequence[Point]) -> None:
         accumulators = [[self._accumulator() for _ in range(self.nest.vectors)] for _ in rows]
@@ -99,9 +126,8 @@ class StageLoops:
                         self._accumulate(accumulator, value)
         totals = self.builder.values([self._fold(partials) for partials in accumulators])
         for row, total in zip(rows, totals, strict=True):
-            for destination, value in self.stores:
-                point = row | {self.result: total}
-                self.builder.store(self._element(destination, point), self._at(value, point))
+            for destination, value in self._stores_at(row | {self.result: total}):
+                self.builder.store(destination, value)
 
     def _padded(self, cell: _Cell) -> Expr:
         """The reduced values, with the identity in the lanes that do not count."""
@@ -141,16 +167,19 @@ class StageLoops:
 
     def _finish(self, cells: Sequence[_Cell]) -> None:
         """Runs the epilogue and stores its values."""
-        groups = math.ceil(len(cells) / _CHAINS_IN_FLIGHT)
+        scalars = [(cell, store) for cell in cells for store in self._stores_at(cell.point)]
+        groups = math.ceil(len(scalars) / _CHAINS_IN_FLIGHT / len({d.buffer for d in self.destinations}))
         for group in range(groups):
             stores: list[tuple[Load, Expr]] = []
-            for cell in cells[group * len(cells) // groups : (group + 1) * len(cells) // groups]:
-                for destination, value in self.stores:
-                    scalar = self._element(destination, cell.point), self._at(value, cell.point)
-                    stores += self.vectoriser(cell.count).stores(*scalar) if self.roles.lane else [scalar]
+            for cell, scalar in scalars[group * len(scalars) // groups : (group + 1) * len(scalars) // groups]:
+                stores += self.vectoriser(cell.count).stores(*scalar) if self.roles.lane else [scalar]
             self.builder.values([value for _, value in stores])
             for destination, value in stores:
                 self.builder.store(destination, value)
+
+    def _stores_at(self, point: Point) -> Iterator[tuple[Load, Expr]]:
+        elements = (self._element(destination, point) for destination in self.destinations)
+        return zip(elements, self._at(self.stored, point).operands, strict=True)
 
     def _prefetch(self, point: Point, steps: int) -> None:
         """Fetches what later tiles will read, a little with each step of the reduction."""

@@ -6,6 +6,7 @@ A kernel runs tile by tile over the axes that its stages share. Counts hold at t
     blocks<axis>        the tiles that an axis is cut into; a tile is rounded up to whole register tiles
     order               1 runs the last axis outermost
     tasks               the runs of consecutive tiles that are handed to the thread pool
+    lookahead           1 fetches later tiles' parts of large tensors while a product runs
     <stage>.rows        the register tile's height
     <stage>.vectors     the register tile's width
     <stage>.unroll      the steps of a reduction in each iteration
@@ -18,15 +19,20 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from tc_onnx.kernels.cpu.families import Family, Roles, assign_roles, is_contiguous
+from tc_onnx.kernels.cpu.straighten import with_one_row_index, without_switches, without_taps
 from tc_onnx.kernels.cpu.target import Target
 from tc_onnx.kernels.layouts import Panels
 from tc_onnx.kernels.structure import Stage, stages
 from tc_onnx.kernels.workload import Schedule, Space, Workload, up_to
-from tc_onnx.lang.ir import Tensor, Var
+from tc_onnx.lang.algebra import Simplifier, product
+from tc_onnx.lang.dtypes import FLOAT
+from tc_onnx.lang.ir import Expr, Read, Tensor, Var, index
+from tc_onnx.lang.traverse import reads
 
 _COUNTS = sorted({1, *(factor << shift for factor in (2, 3) for shift in range(24))})
 _MOST_TASKS = 256
 _FEWEST_OPEN_ROWS = 4
+_MOST_LOADS = 72  # in a column of a map's register tile, which bounds its code
 # A bundle may run on more threads than it was tuned for, so large kernels always come in many tasks.
 ENOUGH_TASKS = 16
 POINTS_WORTH_A_TASK = 1 << 17
@@ -53,6 +59,11 @@ class Nest:
         """The steps of an index that one register tile covers."""
         return self.width if variable is self.roles.lane else self.rows if variable is self.roles.row else 1
 
+    def panels(self, weights: Read) -> Panels:
+        """The layout in which the loops read a constant from its start to its end."""
+        order = tuple(weights.subscripts.index(v) for v in self.stage.root.extents if v in weights.subscripts)
+        return Panels(weights.subscripts.index(self.roles.lane), self.width, order)
+
 
 @dataclass(frozen=True)
 class Tiling:
@@ -63,26 +74,26 @@ class Tiling:
     order: tuple[int, ...]  # of the axes, outermost first
     tasks: int
     granules: tuple[int, ...]  # along each shared axis, what a tile must be a multiple of
+    points: Expr  # of all stages, as a measure of their work
+    streams: tuple[Tensor, ...]  # that are fetched ahead
 
     @property
     def packed(self) -> dict[Tensor, Panels]:
         """The constants that the kernel expects in panels."""
-        return {
-            read.tensor: Panels(read.subscripts.index(nest.roles.lane), nest.width)
-            for nest in self.nests
-            if (read := nest.roles.packable)
-        }
+        return {read.tensor: nest.panels(read) for nest in self.nests if (read := nest.roles.packable)}
 
 
 class Schedules:
     def __init__(self, workload: Workload, target: Target) -> None:
         self.workload, self.target = workload, target
-        self.stages = [stage for stage in stages(workload.comprehension) if stage.stores]
+        plain = [stage for stage in stages(workload.comprehension) if stage.stores]
+        self.stages = [_straightened(stage, workload) for stage in plain]
         self.roles = [assign_roles(stage, workload) for stage in self.stages]
         self.extents = [{v: workload.estimate(n) for v, n in stage.root.extents.items()} for stage in self.stages]
         self.axis_extents = [self.extents[0][variable] for variable in self.stages[0].axes]
-        points = sum(math.prod(extents.values()) for extents in self.extents)
-        self._fewest_tasks = min(ENOUGH_TASKS, points // POINTS_WORTH_A_TASK)
+        self.points = Simplifier()(sum((product(list(stage.root.extents.values())) for stage in plain), index(0)))
+        self._fewest_tasks = min(ENOUGH_TASKS, workload.estimate(self.points) // POINTS_WORTH_A_TASK)
+        self.streams = self._streams()
         self.space = self._space() | {knob: (choice,) for knob, choice in workload.fixed}
 
     def tiling(self, schedule: Schedule) -> Tiling:
@@ -98,7 +109,8 @@ class Schedules:
             sizes[widest] = math.ceil(sizes[widest] / 2)
         order = (axes[-1], *axes[:-1]) if schedule.get("order") else tuple(axes)
         tile = tuple(sizes[a] * granules[a] for a in axes)
-        return Tiling(nests, tile, order, min(schedule["tasks"], tiles), tuple(granules))
+        streams = tuple(self.streams) if schedule.get("lookahead") else ()
+        return Tiling(nests, tile, order, min(schedule["tasks"], tiles), tuple(granules), self.points, streams)
 
     def packing(self, schedule: Schedule) -> Schedule:
         """The knobs that decide how constants are packed."""
@@ -116,8 +128,19 @@ class Schedules:
         can_stage = roles.contraction is not None and not roles.packable
         return Nest(stage, roles, self.target.lanes, rows, vectors, unroll, can_stage and stages_right == 1, prefetch)
 
+    def _streams(self) -> dict[Tensor, int]:
+        """The tensors around a product that are too large to stay in a core's cache, with their bytes."""
+        workload, comprehension = self.workload, self.workload.comprehension
+        if not any(roles.contraction for roles in self.roles):
+            return {}
+        tensors = (x for x in (*comprehension.inputs, *comprehension.outputs) if x not in workload.constants)
+        sizes = {x: workload.estimate(product(x.shape)) * FLOAT.itemsize for x in tensors if x.dtype == FLOAT}
+        return {tensor: nbytes for tensor, nbytes in sizes.items() if nbytes > self.target.caches[1] // 2}
+
     def _space(self) -> Space:
         space: Space = {"tasks": tuple(n for n in _COUNTS if self._fewest_tasks <= n <= _MOST_TASKS)}
+        if self.streams:
+            space["lookahead"] = (0, 1)
         if len(self.axis_extents) > 1:
             space["order"] = (0, 1)
         for axis, extent in enumerate(self.axis_extents):
@@ -136,7 +159,9 @@ class Schedules:
         height = extents[roles.row] if roles.row else 1
         width = math.ceil(extents[roles.lane] / self.target.lanes)
         if roles.contraction is None:
-            return {"rows": up_to(height, 1, 2, 3, 4), "vectors": up_to(width, 1, 2, 3, 4, 6, 8)}
+            loads = max(1, len({read for _, value in self.stages[number].stores for read in reads(value)}))
+            tall, wide = max(1, _MOST_LOADS // loads), max(2, _MOST_LOADS // 3 // loads)
+            return {"rows": up_to(min(height, tall), 1, 2, 3, 4), "vectors": up_to(min(width, wide), 1, 2, 3, 4, 6, 8)}
         most = self.target.instructions.registers // 2
         space = {
             "rows": up_to(height, *range(1, most + 1)),
@@ -153,6 +178,13 @@ class Schedules:
         elif is_contiguous(roles.contraction.right, roles.lane, root):
             space["stage"] = (0, 1)
         return space
+
+
+def _straightened(stage: Stage, workload: Workload) -> Stage:
+    roles = assign_roles(stage, workload)
+    if roles.contraction:
+        return with_one_row_index(stage, roles.contraction.rows) if roles.packable else stage
+    return without_taps(without_switches(stage)) if roles.family is Family.MAP else stage
 
 
 schedules_of = lru_cache(64)(Schedules)  # a workload has many candidates

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tc_onnx.kernels.loops import Fail, Load, PartialLoad, Prefetch, Step, Store
+from tc_onnx.kernels.loops import Either, Fail, IndirectLoad, Load, PartialLoad, Prefetch, Step, Store
 from tc_onnx.kernels.spelling import ATOM, UNARY, Spelled, Speller
 from tc_onnx.lang.dtypes import BOOL, FLOAT, INDEX, DType
 from tc_onnx.lang.ir import Call, Expr
@@ -27,6 +27,11 @@ class CSpeller(Speller):
 
     def spell(self, expr: Expr) -> Spelled:
         match expr:
+            case Either(condition, buffer, offset, other):
+                return f"tc_either({self(condition)}, {self.name(buffer)}, {self(offset)}, {self.name(other)})", ATOM
+            case IndirectLoad(_, offset, dtype, pointer):
+                place = f"(const float *){self(pointer)} + {self(offset, UNARY)}"
+                return (f"tc_load({place})", ATOM) if dtype.lanes > 1 else (f"*({place})", UNARY)
             case PartialLoad(buffer, offset):
                 return f"tc_load_first(&{self.element(buffer, offset)}, {self(expr.count)})", ATOM
             case Load(buffer, offset) if expr.dtype.lanes > 1:

@@ -9,7 +9,7 @@ from tc_onnx.lang.ir import Call, Const, Expr, Var, call, cast, const, index
 from tc_onnx.lang.operators import COMPARISONS
 from tc_onnx.lang.traverse import substitute
 
-_LANE_WISE = {"add", "sub", "mul", "div", "neg", "sqrt", "fma", *COMPARISONS}
+_LANE_WISE = {"add", "sub", "mul", "div", "neg", "sqrt", *COMPARISONS}
 _MASK_OPS = {"and": "bit_and", "or": "bit_or", "not": "bit_not"}
 
 
@@ -69,6 +69,8 @@ class Vectoriser:
                 return op(_MASK_OPS[name], *map(self, args))
             case Call(name, args) if args[0].dtype == FLOAT and name in EXPANSIONS:
                 return EXPANSIONS[name](*map(self, args))
+            case Call("fma", args) if args[0].dtype == FLOAT:
+                return op("accumulate", *map(self, args))
             case Call(name, args) if args[0].dtype == FLOAT and name in _LANE_WISE:
                 return op(name, *map(self, args))
         values = tuple(_as_lane(self._at(scalar, lane)) for lane in self._real_lanes)
@@ -79,7 +81,7 @@ class Vectoriser:
             return None
         first, dtype = self._at(element.offset, 0), element.dtype.with_lanes(self.lanes)
         if self.count is index(self.lanes) or element.buffer.padded:
-            return Load(element.buffer, first, dtype)
+            return element.at(first, dtype)
         return None if isinstance(self.count, Const) else PartialLoad(element.buffer, first, dtype, self.count)
 
     def _uniform(self, condition: Expr) -> Expr | None:

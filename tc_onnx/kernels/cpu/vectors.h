@@ -17,6 +17,11 @@ TC_INLINE void tc_prefetch(const float *base, int64_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + sizeof(float) * offset), 0, 2);
 }
 
+/* `condition ? base + offset : other`, with no branch to mispredict. */
+TC_INLINE uintptr_t tc_either(_Bool condition, const float *base, int64_t offset, const float *other) {
+    return (uintptr_t)other + (((uintptr_t)base - (uintptr_t)other + sizeof(float) * offset) & -(uintptr_t)condition);
+}
+
 TC_INLINE tc_ints tc_blend_int(tc_ints mask, tc_ints a, tc_ints b) { return (mask & a) | (~mask & b); }
 TC_INLINE tc_floats tc_blend(tc_ints mask, tc_floats a, tc_floats b) {
     return (tc_floats)tc_blend_int(mask, (tc_ints)a, (tc_ints)b);
