@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tc_onnx.fuse.program import Program
 from tc_onnx.kernels.structure import as_contraction
-from tc_onnx.lang.ir import Const, Read, Statement
+from tc_onnx.lang.ir import Call, Const, Read, Statement
 from tc_onnx.lang.transform import value_at, with_value
 from tc_onnx.lang.traverse import reads, rewrite_reads, walk
 
@@ -46,9 +46,19 @@ def _is_worth_inlining(program: Program, statement: Statement) -> bool:
     if len(uses) != 1 or statement.target.name in program.outputs:
         return False
     reader = uses[0][0]
+    if as_contraction(reader) and _scales_repeats(program, statement):
+        return True
     if reader.reduction and (as_contraction(reader) or _finishes_a_product(program, statement)):
         return False
     return all(scale.points(reader) <= scale.points(statement) for scale in (program.scale, program.scale.grown))
+
+
+def _scales_repeats(program: Program, statement: Statement) -> bool:
+    """Whether it only multiplies a smaller tensor by a number, as attention does with keys that heads share."""
+    match statement.value:
+        case Call("mul", (Read(source), Const()) | (Const(), Read(source))):
+            return program.scale.size(source.shape) < program.scale.points(statement)
+    return False
 
 
 def _finishes_a_product(program: Program, statement: Statement) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from tc_onnx.lang.dtypes import BOOL, INDEX
@@ -35,10 +36,10 @@ class Simplifier:
         self._linear: dict[Expr, Linear] = {}
         self._atom_bounds: dict[Expr, Bounds] = {}
 
-    @classmethod
-    def over(cls, extents: Mapping[Var, Expr]) -> Simplifier:
-        ranges = {variable: Range(index(0), extent) for variable, extent in extents.items()}
-        return cls(ranges, cls.knowing(extents.values()).facts)
+    @staticmethod
+    def over(extents: Mapping[Var, Expr]) -> Simplifier:
+        """It is shared with other callers, so it takes no further indices."""
+        return _over(tuple(extents.items()))
 
     @classmethod
     def knowing(cls, extents: Iterable[Expr]) -> Simplifier:
@@ -306,6 +307,12 @@ class Simplifier:
                 if op == "mul" and a >= 0 and c >= 0 and not atom.depends_on_data:
                     return a * c, b * d if b and d else 0
         return INDEX.limits if atom.depends_on_data else (-math.inf, math.inf)
+
+
+@lru_cache(64)
+def _over(extents: tuple[tuple[Var, Expr], ...]) -> Simplifier:
+    ranges = {variable: Range(index(0), extent) for variable, extent in extents}
+    return Simplifier(ranges, Simplifier.knowing(extent for _, extent in extents).facts)
 
 
 def is_call(expr: Expr, *ops: str) -> bool:

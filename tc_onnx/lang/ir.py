@@ -28,8 +28,8 @@ class _Interning(type):
     _lock = threading.Lock()
 
     def __call__(cls: type[T], *values: Any) -> T:
-        # Floats go by their spelling, which tells 0.0 from -0.0 and finds NaN again.
-        key = (cls, *(repr(value) if isinstance(value, float) else value for value in values))
+        # A literal float goes by its spelling, which tells 0.0 from -0.0 and finds NaN again.
+        key = (cls, repr(values[0]), *values[1:]) if isinstance(values[0], float) else (cls, *values)
         node: T | None = _Interning._nodes.get(key)
         if node is None:
             created = type.__call__(cls, *values)

@@ -38,9 +38,16 @@ def rewrite_reads(root: Expr, rule: Callable[[Read], Expr]) -> Expr:
 
 def substitute(root: Expr, values: Mapping[Var, Expr]) -> Expr:
     """Replaces variables, all at once."""
-    if root.variables.isdisjoint(values):
-        return root
-    return rewrite(root, lambda node: values.get(node, node) if isinstance(node, Var) else node)
+    done: dict[Expr, Expr] = {}
+
+    def visit(node: Expr) -> Expr:
+        if node.variables.isdisjoint(values):
+            return node
+        if node not in done:
+            done[node] = values[node] if isinstance(node, Var) else node.with_operands([*map(visit, node.operands)])
+        return done[node]
+
+    return visit(root)
 
 
 def fresh_names(stem: str, taken: Iterable[str]) -> Iterator[str]:

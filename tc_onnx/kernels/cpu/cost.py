@@ -22,6 +22,8 @@ _LOAD_STALL, _SPILL, _CROWDING = 1 / 16, 2, 3
 _LOOP_STEP, _LOOP_ENTRY, _LANE_FOLD = 0.4, 12, 10
 _TILE, _TASK, _DISPATCH = 20, 150, 5000
 _BYTES_PER_CYCLE = (128, 16, 6)  # from L2, L3 and memory
+_STRANDS = 0.25  # memory is this power of the number of strands faster
+_IDLE_ROWS = 2
 _EXPOSED = 0.2  # the share of a cache transfer that arithmetic does not hide
 _PREFETCH_PER_BYTE = 1 / 64
 _STREAMS_IN_CACHE = 4  # tiles whose parts of the large tensors are in a core's cache at once
@@ -158,8 +160,13 @@ class CostModel:
         if nest.roles.packable:
             whole, stays = _bytes(contraction.right, extents), right <= self.target.caches[1] / 2
             again = max(0, (fetches(contraction.right) if stays else tiles) * right - whole)
-            waiting = whole / _BYTES_PER_CYCLE[2] + again / _BYTES_PER_CYCLE[1]
-            return cycles + (waiting * _EXPOSED + _PREFETCH_PER_BYTE * tiles * right if nest.prefetch else waiting)
+            waiting = whole / (_BYTES_PER_CYCLE[2] * nest.strands**_STRANDS) + again / _BYTES_PER_CYCLE[1]
+            if nest.prefetch:  # which hides nothing behind a few rows' arithmetic
+                waiting = (
+                    waiting * (_EXPOSED if (box[row] if row else 1) > _IDLE_ROWS else 1)
+                    + _PREFETCH_PER_BYTE * tiles * right
+                )
+            return cycles + waiting
         if nest.stages_right:
             vectors = max(fetches(contraction.right), tiling.tasks) * right / (FLOAT.itemsize * nest.lanes)
             copying = vectors * (self._expression(contraction.right, lane, nest.stage.root) + 1)

@@ -9,20 +9,19 @@ from functools import cache, partial
 from tc_onnx.kernels.builder import Builder
 from tc_onnx.kernels.cpu.families import Family
 from tc_onnx.kernels.cpu.guards import Fillers
-from tc_onnx.kernels.cpu.lookahead import Lookahead
+from tc_onnx.kernels.cpu.lookahead import CACHE_LINE, Lookahead
 from tc_onnx.kernels.cpu.space import Nest
 from tc_onnx.kernels.cpu.spans import Block, Span, blocks
 from tc_onnx.kernels.cpu.vector_math import EXPANSIONS, op, splat
 from tc_onnx.kernels.cpu.vectorise import Vectoriser, lane_of
 from tc_onnx.kernels.layouts import Layout, lower_reads
 from tc_onnx.kernels.loops import Either, Load, Local
-from tc_onnx.lang.algebra import Simplifier, product, ravel
-from tc_onnx.lang.ir import Call, Expr, Read, Tensor, Var, call, identity, index
+from tc_onnx.lang.algebra import Simplifier, ceil_div, product, ravel
+from tc_onnx.lang.ir import Call, Const, Expr, Read, Tensor, Var, call, identity, index
 from tc_onnx.lang.traverse import rewrite_reads, substitute, walk
 
 Point = dict[Var, Expr]
 
-_FLOATS_PER_CACHE_LINE = 16
 _CHAINS_IN_FLIGHT = 4  # vectors that are finished in lockstep; more would spill
 _RARE_UNROLL = 2
 _ONE = index(1)
@@ -52,6 +51,7 @@ class StageLoops:
         self.lane = builder.new_index("lane", index(nest.lanes))
         self.vectoriser = cache(partial(Vectoriser, builder, self.lane, nest.lanes))  # for a count of real lanes
         self._unroll = nest.unroll  # in the block that is being emitted
+        self._share = self._open_share()
 
         simplify = Simplifier.over(self.root.extents)
         self.result = Local("result", self.root.target.dtype)
@@ -97,7 +97,7 @@ class StageLoops:
         *outer, innermost = (variable for variable, _ in self.root.reduced)
         with self._loops(outer) as outer_point:
             self._find_pointers(self.value, [row | outer_point for row in rows])
-            for block in blocks(self.builder, self.spans[innermost], self._unroll, stem=innermost.name, halves=False):
+            for block in self._steps(innermost):
                 if self.nest.prefetch:
                     self._prefetch(cells[0].point | outer_point | {innermost: block.start}, block.size)
                 for step in range(block.size):
@@ -106,6 +106,19 @@ class StageLoops:
                         self._accumulate(accumulator, self._register(self.value, cell.point | here, cell.count))
         results = [lane_of(total, self.lane) if self.roles.lane else total for total in accumulators]
         self._finish([_Cell(c.point | {self.result: r}, c.count) for c, r in zip(cells, results, strict=True)])
+
+    def _steps(self, variable: Var) -> Iterator[Block]:
+        """The innermost loop of a reduction. Each turn of it takes some steps along each strand."""
+        span, strands = self.spans[variable], self.nest.strands
+        if strands == 1 or not isinstance(span.extent, Const):
+            yield from blocks(self.builder, span, self._unroll, stem=variable.name, halves=False)
+            return
+        length, rest = divmod(span.extent.value, strands)
+        strand = Span(index(length), index(0), index(length), index(length), length)
+        for block in blocks(self.builder, strand, max(1, self._unroll // strands), stem=variable.name):
+            yield from (Block(block.start + number * length, block.size) for number in range(strands))
+        if rest:
+            yield Block(span.extent - rest, rest)
 
     def _find_pointers(self, value: Expr, points: Sequence[Point]) -> None:
         """Ahead of the loop that reads through them."""
@@ -189,25 +202,35 @@ class StageLoops:
         reduced, extents = zip(*self.root.reduced, strict=True)
         done = ravel([point[variable] for variable in reduced], extents)
 
-        def fetch(operand: Expr, start: Point, step: Expr, per_step: int) -> None:
+        def fetch(operand: Expr, start: Point, step: Expr, per_step: Expr, most: int) -> None:
+            """`most` is the largest `per_step` for which no line is left out."""
             if isinstance(operand, Read) and not any(s.depends_on_data for s in operand.subscripts):
                 element = self.layouts[operand.tensor].element(operand.subscripts)
-                first = self._at(element.offset, point | dict.fromkeys(reduced, index(0)) | start)
-                for line in range(0, steps * per_step, _FLOATS_PER_CACHE_LINE):
-                    self.builder.prefetch(Load(element.buffer, first + step * per_step + line, element.dtype))
+                first = self._at(element.offset, point | dict.fromkeys(reduced, index(0)) | start) + step * per_step
+                lines = math.ceil(steps * most * element.dtype.itemsize / CACHE_LINE)
+                for line in range(lines):
+                    self.builder.prefetch(Load(element.buffer, first + line * steps * per_step // lines, element.dtype))
 
         # Each row tile fetches its share of the next panel.
         row_tile, row_tiles = index(0), 1
         if row:
             span = self.spans[row]
-            # Fetching too far costs little, so an open extent counts on half of its usual rows.
+            # Fetching a line twice costs little, so an open extent counts on half of its usual rows.
             height = span.usual / 2 if span.extent.variables else span.usual
             row_tile = (point[row] - span.start) // self.nest.rows
             row_tiles = max(1, math.ceil(height / self.nest.rows))
+        most = math.ceil(self.nest.width / row_tiles)
         next_panel = {lane: point[lane] - self.lane + self.nest.width}
-        fetch(contraction.right, next_panel, row_tile * product(extents) + done, math.ceil(self.nest.width / row_tiles))
+        fetch(contraction.right, next_panel, row_tile * product(extents) + done, self._share or index(most), most)
         if row and self.nest.prefetch > 1:
-            fetch(contraction.left, {row: point[row] + self.nest.rows}, done, self.nest.rows)
+            fetch(contraction.left, {row: point[row] + self.nest.rows}, done, index(self.nest.rows), self.nest.rows)
+
+    def _open_share(self) -> Expr | None:
+        """A panel's width over its row tiles, where only the running kernel knows how many there are."""
+        if not (self.nest.prefetch and self.roles.row and self.spans[self.roles.row].extent.variables):
+            return None
+        row_tiles = call("max", ceil_div(self.spans[self.roles.row].count, self.nest.rows), 1)
+        return self.builder.let_size("share", self.builder.simplify((row_tiles + self.nest.width - 1) // row_tiles))
 
     def _register(self, value: Expr, point: Point, count: Expr) -> Expr:
         scalar = self._at(value, point)

@@ -12,6 +12,7 @@ A kernel runs tile by tile over the axes that its stages share. Counts hold at t
     <stage>.unroll      the steps of a reduction in each iteration
     <stage>.stage       1 copies a right operand into panels although it could be read in place
     <stage>.prefetch    1 fetches the next panel of packed weights ahead of time; 2 the next rows as well
+    <stage>.strands     the parts of a reduction that advance side by side, since memory serves several faster than one
 """
 
 import math
@@ -32,6 +33,7 @@ from tc_onnx.lang.traverse import reads
 _COUNTS = sorted({1, *(factor << shift for factor in (2, 3) for shift in range(24))})
 _MOST_TASKS = 256
 _FEWEST_OPEN_ROWS = 4
+_FEW_ROWS, _LONG_SUM = 4, 128  # a product with such rows and steps waits for its weights
 _MOST_LOADS = 72  # in a column of a map's register tile, which bounds its code
 # A bundle may run on more threads than it was tuned for, so large kernels always come in many tasks.
 ENOUGH_TASKS = 16
@@ -50,6 +52,7 @@ class Nest:
     unroll: int = 1
     stages_right: bool = False
     prefetch: int = 0
+    strands: int = 1
 
     @property
     def width(self) -> int:
@@ -121,12 +124,12 @@ class Schedules:
         stage, roles = self.stages[number], self.roles[number]
         if roles.family is Family.PLAIN:
             return Nest(stage, roles)
-        rows, vectors, unroll, stages_right, prefetch = (
-            schedule.get(f"{number}.{knob}", default)
-            for knob, default in (("rows", 1), ("vectors", 1), ("unroll", 1), ("stage", 1), ("prefetch", 0))
+        rows, vectors, unroll, copies, strands = (
+            schedule.get(f"{number}.{knob}", 1) for knob in ("rows", "vectors", "unroll", "stage", "strands")
         )
-        can_stage = roles.contraction is not None and not roles.packable
-        return Nest(stage, roles, self.target.lanes, rows, vectors, unroll, can_stage and stages_right == 1, prefetch)
+        stages_right = roles.contraction is not None and not roles.packable and copies == 1
+        prefetch = schedule.get(f"{number}.prefetch", 0)
+        return Nest(stage, roles, self.target.lanes, rows, vectors, unroll, stages_right, prefetch, strands)
 
     def _streams(self) -> dict[Tensor, int]:
         """The tensors around a product that are too large to stay in a core's cache, with their bytes."""
@@ -170,6 +173,8 @@ class Schedules:
         }
         if roles.packable:
             space["prefetch"] = (0, 1, 2) if roles.row else (0, 1)
+            if height <= _FEW_ROWS and extents[root.reduced[-1][0]] >= _LONG_SUM:
+                space["strands"] = (1, 2, 4)
             if roles.row and root.extents[roles.row].variables:
                 # One packing serves all sizes, so it must leave registers for more rows than are typical.
                 widest = (self.target.instructions.registers - 1) // (_FEWEST_OPEN_ROWS + 1)
