@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 from tc_onnx.bundle.contents import Contents, CustomOp
 from tc_onnx.fuse.plan import KernelCall, Plan, plan
@@ -42,6 +44,12 @@ class Compiler:
         """What `compile` would tune."""
         return _calls(self._parts({*self.translation.refusals, *refusals}))
 
+    def forgo_saving_products(self) -> bool:
+        """Keeps to the products that the model spells out from now on. Tells whether that changes anything."""
+        self.appetite = replace(self.appetite, saves_products=False)
+        plans, self._plans = self._plans, {region: p for region, p in self._plans.items() if not p.saves_products}
+        return len(plans) > len(self._plans)
+
     def _parts(self, refusals: Container[Node]) -> list[CustomOp | Node]:
         ours = {node for node in self.graph.nodes if node not in refusals}
         return [
@@ -53,7 +61,9 @@ class Compiler:
         if region not in self._plans:
             comprehension, values = self.translation.comprehension(region), self.translation.tensors.values
             constants = {tensor.name for tensor in comprehension.inputs if values[tensor.name] in self.graph.constants}
-            self._plans[region] = plan(comprehension, constants, self.appetite, self.points)
+            weight_bytes = sum(tensor.nbytes for tensor in comprehension.inputs if tensor.name in constants)
+            judge = partial(self.tuner.fastest, weight_bytes=weight_bytes) if self.tuner.budget else None
+            self._plans[region] = plan(comprehension, constants, self.appetite, self.points, judge)
         return self._plans[region]
 
 

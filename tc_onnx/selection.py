@@ -13,7 +13,7 @@ from networkx.utils import UnionFind
 from tc_onnx.bundle.contents import Contents
 from tc_onnx.bundle.draft import Draft
 from tc_onnx.compilation import Compiler
-from tc_onnx.errors import RunError
+from tc_onnx.errors import InternalError, RunError
 from tc_onnx.graph.model import Node
 from tc_onnx.graph.profile import Cost, costs
 from tc_onnx.graph.sessions import CPU, Provider, Session, explained, open_session, session_options
@@ -77,7 +77,13 @@ class Selection:
         draft = Draft.write(self.compiler.compile(refusals), self.backend, next(self._folders))
         if draft.library:
             self.progress("Checking the bundle against the original", None)
-        return Candidate(draft, self.verifier.verify(draft, self.provider))
+        try:
+            return Candidate(draft, self.verifier.verify(draft, self.provider))
+        except (InternalError, RunError) as error:
+            if not self.compiler.forgo_saving_products():
+                raise
+            warnings.warn(f"Winograd's identity is left out, since with it {error}", stacklevel=1)
+        return self._candidate(refusals)
 
     def _suspects(self, contents: Contents) -> dict[Node, str]:
         if self.provider != CPU:  # where ONNX Runtime's profile has the time to launch a node, and not to run it

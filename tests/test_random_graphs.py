@@ -1,10 +1,12 @@
 """Random graphs through the whole product, held against unoptimised ONNX Runtime. `make fuzz` runs thousands."""
 
+import copy
 import os
 import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
 from tc_onnx.accuracy import TOLERANCE
@@ -26,9 +28,29 @@ def bundle_for(model, feeds, folder, **options):
     return bundle
 
 
+def copies_a_size_for_zero(model, feed):
+    """Whether a Reshape takes a computed 0 to mean another size, which a bundle documents as an error."""
+    constants = {tensor.name for tensor in model.graph.initializer}
+    reshapes = [node for node in model.graph.node if node.op_type == "Reshape" and node.input[1] not in constants]
+    if not reshapes or all(array.size for array in feed.values()):
+        return False
+    probe = copy.deepcopy(model)
+    del probe.graph.output[:]
+    probe.graph.output.extend(onnx.ValueInfoProto(name=x) for node in reshapes for x in (node.input[1], node.output[0]))
+    values = oracle(probe, feed)
+    return any(((to == 0) & (np.array(y.shape) != 0)).any() for to, y in zip(values[::2], values[1::2], strict=True))
+
+
 def assert_agrees(session, model, feeds):
     for feed in feeds:
-        for actual, expected in zip(session.run(None, feed), oracle(model, feed), strict=True):
+        wanted = oracle(model, feed)
+        if copies_a_size_for_zero(model, feed):
+            try:
+                session.run(None, feed)
+            except Exception as error:  # ONNX Runtime's have no base class of their own
+                if "Reshape a 0" in str(error):
+                    continue
+        for actual, expected in zip(session.run(None, feed), wanted, strict=True):
             # Each input is near 1, so a result near 0 may come of cancellation.
             scale = max(1, np.abs(expected[np.isfinite(expected)]).max(initial=0))
             np.testing.assert_allclose(actual, expected, rtol=0, atol=TOLERANCE * scale, strict=True)

@@ -1,6 +1,6 @@
 """From one large comprehension to a sequence of kernel calls."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from tc_onnx.fuse import reindex
@@ -25,6 +25,8 @@ from tc_onnx.lang.ir import Comprehension, Expr, Statement
 from tc_onnx.lang.transform import substitute_sizes, value_of
 from tc_onnx.lang.traverse import reads, substitute
 
+Judge = Callable[[Sequence[Sequence[Workload]]], int]  # gives the number of the fastest of some sequences of kernels
+
 
 @dataclass(frozen=True)
 class KernelCall:
@@ -48,6 +50,7 @@ class Plan:
     calls: tuple[KernelCall, ...]
     originals: dict[str, Statement]  # for each tensor that moved, a view that gives it as it was defined
     recipes: dict[str, Comprehension]  # for each constant that is to be computed ahead of time from the given ones
+    saves_products: bool  # by an identity that rounds otherwise
 
     @property
     def written(self) -> set[str]:
@@ -59,10 +62,12 @@ def plan(
     constants: Collection[str],
     appetite: Appetite,
     points: Sequence[Mapping[str, int]] = (),
+    judge: Judge | None = None,
 ) -> Plan:
     """Fuses statements into kernels. Inputs and outputs keep their layout.
 
     `points` are values of the size variables at which the kernels should be fast, the most typical one first.
+    With no `judge`, estimates choose among identities.
     """
     expected = scales(comprehension, points)
     if comprehension.size_variables:
@@ -84,13 +89,19 @@ def plan(
         put_channels_last(program)
         pad_ahead(program)
         follow_memory(program)
-    if appetite.saves_products:
-        use_winograd(program)
-    program.rewrite(lambda whole: split_long_reductions(whole, expected))
     storage = {name: dtype for name, dtype in storage.items() if name not in program.prepared}
-    calls = tuple(_call(program, statements, storage, appetite, expected) for statements in group(program, appetite))
+
+    def calls_of(part: Program) -> tuple[KernelCall, ...]:
+        return tuple(_call(part, statements, storage, appetite, expected) for statements in group(part, appetite))
+
+    def fastest(rivals: Sequence[Program]) -> int:
+        return judge([[call.workload for call in calls_of(rival)] for rival in rivals]) if judge else 0
+
+    saves_products = appetite.saves_products and use_winograd(program, fastest)
+    program.rewrite(lambda whole: split_long_reductions(whole, expected))
+    calls = calls_of(program)
     recipes = {name: recipe(program, name) for call in calls for name in call.inputs if name in program.prepared}
-    return Plan(calls, program.originals, recipes)
+    return Plan(calls, program.originals, recipes, saves_products)
 
 
 def _call(

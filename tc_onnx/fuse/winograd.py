@@ -22,7 +22,7 @@ from tc_onnx.fuse.program import Program, new_indices, reshaped
 from tc_onnx.kernels.structure import GuardedRead, switch
 from tc_onnx.lang.algebra import ceil_div, is_division, product
 from tc_onnx.lang.dtypes import BOOL, FLOAT, INDEX
-from tc_onnx.lang.ir import Const, Expr, Read, Statement, Tensor, Var, const, index, number
+from tc_onnx.lang.ir import Comprehension, Const, Expr, Read, Statement, Tensor, Var, const, index, number
 from tc_onnx.lang.transform import with_value
 from tc_onnx.lang.traverse import reads, rewrite_reads, substitute, walk
 
@@ -31,25 +31,44 @@ _FEWEST_CHANNELS = 16
 # In multiply-adds: a weight's way from memory, and one value's transform along one window.
 _WEIGHT, _TRANSFORM = 11, 5
 _OVERLAP = 0.25  # the share of the lesser of arithmetic and waiting that the other does not hide
-_MARGIN = 0.9
+_MARGIN = 0.9  # in favour of the convolution as it is
+_CLOSE = 1.2
 
 Grid = dict[tuple[int, ...], Expr]  # the values of one tile
 
 
-def use_winograd(program: Program) -> None:
-    """Rewrites each convolution that is expected to gain."""
+def use_winograd(program: Program, fastest: Callable[[Sequence[Program]], int]) -> bool:
+    """Rewrites each convolution that gains, and tells whether there was one.
+
+    Where estimates are close, `fastest` picks among programs of that convolution alone, the likeliest first.
+    """
     order = {name: position for position, name in enumerate(program.statements)}
-    found = (as_convolution(program, statement) for statement in program.statements.values())
-    rewrites = [_Rewrite(program, each, size) for each in found if each and (size := _best(program, each))]
+    rewrites = []
+    for convolution in filter(None, (as_convolution(program, each) for each in program.statements.values())):
+        sizes = _contenders(program, convolution)
+        size = sizes[fastest([_alone(program, convolution, size) for size in sizes]) if len(sizes) > 1 else 0]
+        rewrites += [_Rewrite(program, convolution, size)] if size else []
     results = [rewrite.apply() for rewrite in rewrites]
     program.drop_unread()
     for rewrite, result in zip(rewrites, results, strict=True):
         rewrite.finish_in_tiles(result, order)
     program.drop_unread()
     program.sort()
+    return bool(rewrites)
 
 
-def _best(program: Program, convolution: Convolution) -> int | None:
+def _alone(program: Program, convolution: Convolution, size: int | None) -> Program:
+    statement = convolution.weighting.statement
+    inputs = tuple(read.tensor for read in reads(statement.value))
+    alone = Program(Comprehension("alone", inputs, (statement.target,), (statement,)), program.scale, program.constants)
+    if size:
+        alone.outputs = [_Rewrite(alone, convolution, size).apply().name]
+        alone.drop_unread()
+    return alone
+
+
+def _contenders(program: Program, convolution: Convolution) -> list[int | None]:
+    """The sizes of tile that may be fastest, the likeliest first. None stands for the convolution as it is."""
     statement, windows, value = convolution.weighting.statement, convolution.windows, program.scale.value
     extents, lane = statement.extents, statement.indices[-1]
     columns = convolution.weighting.filters
@@ -61,7 +80,7 @@ def _best(program: Program, convolution: Convolution) -> int | None:
         or len(weighted) < len(convolution.weighting.weights.variables)
         or any(extent.variables for extent in weighted)
     ):
-        return None
+        return [None]
     depth, filters = value(extents[convolution.depth[0]]), program.scale.size(extents[v] for v in columns)
     taps = [number(extents[window.tap]) for window in windows]
     others = program.scale.size(
@@ -78,8 +97,9 @@ def _best(program: Program, convolution: Convolution) -> int | None:
         return cost(size ** len(windows), others * tiles, len(windows))
 
     direct = cost(math.prod(taps), others * program.scale.size(extents[w.place] for w in windows), 0)
-    sizes = [size for size in _SIZES.get(len(windows), ()) if size > max(taps) and tiled(size) < _MARGIN * direct]
-    return min(sizes, key=tiled) if sizes and min(depth, filters) >= _FEWEST_CHANNELS else None
+    sizes = _SIZES.get(len(windows), ()) if min(depth, filters) >= _FEWEST_CHANNELS else ()
+    costs = {None: _MARGIN * direct, **{size: tiled(size) for size in sizes if size > max(taps)}}
+    return sorted((size for size in costs if costs[size] <= _CLOSE * min(costs.values())), key=costs.__getitem__)
 
 
 @dataclass(frozen=True)

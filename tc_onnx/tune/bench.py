@@ -57,18 +57,22 @@ class Bench:
             raise RunError(f"its output differs from the reference by {error:.1e} of the largest value")
 
     def race(self, kernels: Sequence[Kernel], rounds: int, weight_bytes: int) -> list[list[float]]:
-        """Each kernel's seconds per call in each round, all at the last one's typical sizes.
+        """Each kernel's seconds per call in each round. Those of one comprehension all run at the last one's sizes.
 
         `weight_bytes` pass between two uses of the same weights.
         """
-        workload = kernels[-1].workload
-        timers = [self._runner.timer(k, self._sample(workload)[0], weight_bytes, workload.sizes) for k in kernels]
-        warm = min(min(timer(1), timer(1)) for timer in timers)
-        calls = min(_MOST_CALLS, math.ceil(_SAMPLE_SECONDS / max(warm, 1e-9)))
+        last = {kernel.workload.comprehension: kernel.workload for kernel in kernels}
+        workloads = [last[kernel.workload.comprehension] for kernel in kernels]
+        timers = [
+            self._runner.timer(kernel, self._sample(workload)[0], weight_bytes, workload.sizes)
+            for kernel, workload in zip(kernels, workloads, strict=True)
+        ]
+        warm = [min(timer(1), timer(1)) for timer in timers]
+        calls = [min(_MOST_CALLS, math.ceil(_SAMPLE_SECONDS / max(seconds, 1e-9))) for seconds in warm]
         times: list[list[float]] = [[] for _ in kernels]
         for seed in range(rounds):
             for position in random.Random(seed).sample(range(len(kernels)), len(kernels)):
-                times[position].append(timers[position](calls))
+                times[position].append(timers[position](calls[position]))
         return times
 
     def _sample(self, workload: Workload) -> Sample:

@@ -1,5 +1,6 @@
 """The search for one kernel's schedule: candidates are built, checked and raced against the best so far."""
 
+import math
 from collections.abc import Callable, Sequence
 from statistics import median
 from typing import TypeVar
@@ -139,6 +140,15 @@ class Estimation(Contest):
 
     def playoff(self, rounds: int) -> None:
         """An estimate has no noise to average out."""
+
+
+def relay(workers: Workers, teams: Sequence[Sequence[Contest]], rounds: int) -> list[float]:
+    """The seconds that each team's winners take together, all in one race. A team that lacks one never finishes."""
+    runners = [contest for team in teams for contest in team if contest.times]
+    kernels, weight_bytes = [contest.winner for contest in runners], teams[0][0].weight_bytes
+    results = workers.timer.call(Bench.race, kernels, rounds, weight_bytes, timeout=_PREPARE_SECONDS) if kernels else []
+    seconds = {} if isinstance(results, Failure) else dict(zip(runners, map(median, results), strict=True))
+    return [sum(seconds.get(contest, math.inf) for contest in team) for team in teams]
 
 
 def combine(workers: Workers, calls: Sequence[tuple[Workload, Schedule, Variants]]) -> list[Kernel | Failure]:

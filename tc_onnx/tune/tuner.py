@@ -2,19 +2,21 @@
 
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tc_onnx.kernels.workload import Variants, Workload
 from tc_onnx.tune.backend import Backend, Kernel
 from tc_onnx.tune.bench import Bench
-from tc_onnx.tune.contest import Contest, Estimation, build, combine
+from tc_onnx.tune.contest import Contest, Estimation, build, combine, relay
 from tc_onnx.tune.records import Cache, Key, Record
 from tc_onnx.tune.search import Genome
 from tc_onnx.tune.workers import Failure, Workers
 
 _FIRST_ROUNDS, _SEARCH_ROUNDS, _PLAYOFF_ROUNDS = 3, 11, 41
 _FIRST_SHARE = 0.5  # of the budget, for the typical sizes if there are others; their search starts from its winners
+_RIVALS_SHARE = 0.2  # of the budget, for choosing among identities
+_DOUBT = 1.05
 _RELEASE_SECONDS = 60
 
 Progress = Callable[[str, float | None], None]  # what is happening, and the fraction done if that is known
@@ -32,6 +34,7 @@ class Tuner:
         self.budget = budget
         self._spent = 0.0
         self._results: dict[Workload, Tuned | Failure] = {}
+        self._verdicts: dict[tuple[tuple[Workload, ...], ...], int] = {}
 
     def tune(self, uses: Mapping[Workload, int]) -> dict[Workload, Tuned | Failure]:
         """The best kernel for each workload, given how often the model runs it. None is tuned twice."""
@@ -54,6 +57,21 @@ class Tuner:
             self._results[contest.workload] = result
         self.workers.timer.call(Bench.release, timeout=_RELEASE_SECONDS)
         return {workload: self._results[workload] for workload in uses}
+
+    def fastest(self, rivals: Sequence[Sequence[Workload]], weight_bytes: int) -> int:
+        """Which of several ways to compute the same is fastest, with the cost model's schedules.
+
+        The first is expected to be, and is taken unless another is clearly faster. The race comes out of the budget.
+        """
+        key, started = tuple(map(tuple, rivals)), time.monotonic()
+        if key not in self._verdicts and not self.backend.estimator and self._spent < _RIVALS_SHARE * self.budget:
+            self.progress("Timing ways to compute a convolution", None)
+            contests = {w: Contest(w, self.backend, self.workers, weight_bytes) for rival in rivals for w in rival}
+            self._enter({contest: [contest.search.first_choice] for contest in contests.values()})
+            seconds = relay(self.workers, [[contests[w] for w in rival] for rival in rivals], _SEARCH_ROUNDS)
+            self._verdicts[key] = min(range(len(rivals)), key=lambda n: seconds[n] * (_DOUBT if n else 1))
+            self._spent += time.monotonic() - started
+        return self._verdicts.get(key, 0)
 
     def _start(self, records: Mapping[Contest, Record | None]) -> dict[Contest, Record]:
         """Gives each contest a checked kernel. Returns the records that need no further search."""
