@@ -60,7 +60,7 @@ def test_the_floor_is_the_longer_of_multiplying_and_reading():
 
 def test_each_side_follows_each_other_equally_often(monkeypatch):
     turns = []
-    monkeypatch.setattr(racing, "_burst", lambda side, feed, runs: turns.append(side) or 1.0)
+    monkeypatch.setattr(racing, "burst", lambda side, feed, runs: turns.append(side) or 1.0)
     racing.alternate({name: name for name in "abc"}, {}, rounds=2)
     assert sorted(map("".join, pairwise(turns[2:]))) == ["ab", "ac", "ba", "bc", "ca", "cb"]
 

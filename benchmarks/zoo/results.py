@@ -11,6 +11,8 @@ from tc_onnx.graph.timing import Spread
 
 ORT, OPENVINO, OURS = "ORT", "OpenVINO", "Bundle"
 
+_ROUNDINGS = 4  # in a model that magnifies rounding, two right results differ by a few
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -30,6 +32,7 @@ class Heat:
     errors: dict[str, float]  # against unoptimised ONNX Runtime
     floor: float  # seconds
     notes: list[str]
+    noise: float = 0.0  # the error that one rounding of each weight makes; measured only if a side is off
 
     def seconds(self, side: str) -> float:
         return median(self.times[side])
@@ -45,7 +48,7 @@ class Heat:
 
     @property
     def wrong(self) -> list[str]:
-        return [side for side, error in self.errors.items() if error > TOLERANCE]
+        return [side for side, error in self.errors.items() if error > max(TOLERANCE, _ROUNDINGS * self.noise)]
 
 
 @dataclass(frozen=True)

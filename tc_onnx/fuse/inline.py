@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from tc_onnx.fuse.program import Program
 from tc_onnx.kernels.structure import as_contraction
+from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.ir import Call, Const, Read, Statement
 from tc_onnx.lang.transform import value_at, with_value
 from tc_onnx.lang.traverse import reads, rewrite_reads, walk
@@ -46,11 +47,15 @@ def _is_worth_inlining(program: Program, statement: Statement) -> bool:
     if len(uses) != 1 or statement.target.name in program.outputs:
         return False
     reader = uses[0][0]
-    if as_contraction(reader) and _scales_repeats(program, statement):
+    if _scales_repeats(program, statement) if as_contraction(reader) else _only_negates(statement):
         return True
     if reader.reduction and (as_contraction(reader) or _finishes_a_product(program, statement)):
         return False
     return all(scale.points(reader) <= scale.points(statement) for scale in (program.scale, program.scale.grown))
+
+
+def _only_negates(statement: Statement) -> bool:
+    return is_call(statement.value, "neg") and isinstance(statement.value.operands[0], Read)
 
 
 def _scales_repeats(program: Program, statement: Statement) -> bool:

@@ -85,6 +85,7 @@ def plan(
         storage = merge_siblings(program, storage)
     reindex.choose_layouts(program)
     reindex.split_at_factors(program)
+    reindex.share_splits(program)
     if appetite.packs_weights:
         put_channels_last(program)
         pad_ahead(program)

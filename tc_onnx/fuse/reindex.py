@@ -1,9 +1,11 @@
 """Changes of indices and layouts that make addresses linear and let statements share loops."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 from tc_onnx.fuse.program import Program, divisions, new_indices, reshaped
 from tc_onnx.fuse.scale import Scale
+from tc_onnx.kernels.structure import as_contraction
 from tc_onnx.lang.algebra import Simplifier, address, is_division, product
 from tc_onnx.lang.ir import Call, Expr, Read, Statement, Tensor, Var, index
 from tc_onnx.lang.linear import Linear
@@ -66,6 +68,57 @@ def split_at_factors(program: Program) -> None:
     for name in list(program.statements):
         while _split(program, name, divisions(program.statements[name])):
             pass
+
+
+def share_splits(program: Program) -> None:
+    """Splits what a product of two temporaries reads as `P(3 * g + h, ...)`, and all between it and the last product.
+
+    Heads that share their keys then keep their loops throughout attention.
+    """
+    pending = [name for name, statement in program.statements.items() if _multiplies_data(program, statement)]
+    while pending:
+        reader = program.statements[name := pending.pop()]
+        for read in reads(reader.value):
+            source = program.statements.get(read.tensor.name)
+            if source and (digits := _two_digits(reader, read, source)) and read.tensor.name not in program.outputs:
+                _split_index(program, source, source.indices[digits[0]], *digits[1:])
+                pending += [name, *[source.target.name] * (as_contraction(source) is None)]
+                pending += [*_split_readers(program, source.target.name), *_split_readers(program, name)]
+                break
+
+
+def _split_readers(program: Program, name: str) -> list[str]:
+    """Splits all but products that read a tensor as `T(n / 3, n % 3, ...)`, and their readers. Gives their names."""
+    split, sources = [], [name]
+    while sources:
+        for reader, read in program.uses(sources.pop()):
+            nodes = [x for s in read.subscripts[:-1] for x in walk(s) if x.variables.issubset(reader.indices[:-1])]
+            is_current = reader is program.statements[reader.target.name]
+            if is_current and as_contraction(reader) is None and _split(program, reader.target.name, nodes):
+                split.append(reader.target.name)
+                sources.append(reader.target.name)
+    return split
+
+
+def _multiplies_data(program: Program, statement: Statement) -> bool:
+    is_known = (read.tensor.name in program.constants for read in reads(statement.value))
+    return as_contraction(statement) is not None and not any(is_known)
+
+
+def _two_digits(reader: Statement, read: Read, source: Statement) -> tuple[int, Expr, Expr] | None:
+    """A dimension that two neighbouring indices of the reader count through, and their extents.
+
+    A row along which vectors run stays whole.
+    """
+    simplify, extents = Simplifier.over(reader.extents), reader.extents
+    is_statistic = source.reduction is not None and as_contraction(source) is None
+    for dimension, subscript in enumerate(read.subscripts):
+        for major, minor in pairwise(reader.indices if is_statistic else reader.indices[:-1]):
+            counts = extents[major], extents[minor]
+            is_candidate = {major, minor} <= subscript.variables and product(counts) is read.tensor.shape[dimension]
+            if is_candidate and simplify(major * counts[1] + minor) is subscript:
+                return dimension, *counts
+    return None
 
 
 def keep_dimensions(program: Program, name: str, dimensions: list[int]) -> None:

@@ -44,12 +44,12 @@ class Race:
 def race(before: Session, after: Session, feed: Feed, *, rounds: int | None = None) -> Race:
     """Alternates short bursts of the two. Unless told how many rounds, it goes on longer while a win is in doubt."""
     sessions, started = (before, after), time.monotonic()
-    slowest = max(_burst(session, feed, 1) for session in sessions)
+    slowest = max(burst(session, feed, 1) for session in sessions)
     runs, enough = min(_MOST_RUNS, math.ceil(_BURST_SECONDS / slowest)), min(_ENOUGH_SECONDS, _ENOUGH_RUNS * slowest)
     times: tuple[list[float], list[float]] = ([], [])
     for done in count(1):
         for side in (done % 2, 1 - done % 2):
-            times[side].append(_burst(sessions[side], feed, runs))
+            times[side].append(burst(sessions[side], feed, runs))
         if done == rounds:
             break
         if rounds is None and done >= _LEAST_ROUNDS:
@@ -67,7 +67,7 @@ def _summary(before: Sequence[float], after: Sequence[float]) -> Race:
     return Race(Spread.of(before), Spread.of(after), Spread.of(ratios), len(ratios), surely > _MARGIN)
 
 
-def _burst(session: Session, feed: Feed, runs: int) -> float:
+def burst(session: Session, feed: Feed, runs: int) -> float:
     """The median time of a few runs, after one that refills the caches and wakes the threads."""
     _rest()
     session.run(None, feed)

@@ -5,18 +5,24 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tc_onnx.accuracy import relative_error
 from tc_onnx.graph.analysis import analyse
 from tc_onnx.graph.model import Model
 from tc_onnx.graph.pinning import pin
 from tc_onnx.graph.regions import partition
+from tc_onnx.kernels.cpu.lower import lower
+from tc_onnx.kernels.cpu.space import Schedules
 from tc_onnx.kernels.structure import as_contraction, stages
+from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.dtypes import HALF
 from tc_onnx.lang.printer import format_statement
 from tc_onnx.lang.traverse import walk
 from tc_onnx.patterns.translate import Translation
-from tests.support.models import convnet, model_from_text, normal, saved, transformer
+from tests.support.kernels import first_choice
+from tests.support.models import convnet, model_from_text, normal, oracle, saved, transformer
 from tests.support.plans import CPU_APPETITE, fused
+from tests.support.translations import results
 
 
 def kernels(proto, folder, *, has_narrow_products=True, **shapes):
@@ -88,3 +94,31 @@ def test_an_activation_finishes_its_product_although_a_pool_could_take_it(tmp_pa
 def test_a_group_norm_is_one_kernel(tmp_path):
     text = "g (float[4, 32, 12, 12] x) => (y) { y = GroupNormalization<num_groups=8>(x, s, s) }"
     assert len(kernels(model_from_text(text, opset=21, s=normal(32)), tmp_path)) == 1
+
+
+def grouped_attention(length):
+    text = f"""g (float[6, {length}, 32] q, float[2, {length}, 32] k, float[2, {length}, 32] v) => (y) {{
+        ku = Unsqueeze(k, one)  ke = Expand(ku, thrice)  kr = Reshape(ke, heads)  kt = Transpose<perm=[0, 2, 1]>(kr)
+        vu = Unsqueeze(v, one)  ve = Expand(vu, thrice)  vr = Reshape(ve, heads)
+        ks = Mul(kt, scale)  s = MatMul(q, ks)  p = Softmax(s)  y = MatMul(p, vr)
+    }}"""
+    return model_from_text(text, one=[1], thrice=[1, 3, 1, 1], heads=[6, length, 32], scale=np.float32(0.2))
+
+
+def test_heads_that_share_their_keys_are_one_kernel(tmp_path):
+    model, feed = (
+        grouped_attention(37),
+        {"q": normal(6, 37, 32), "k": normal(2, 37, 32), "v": normal(2, 37, 32, seed=1)},
+    )
+    assert len(kernels(model, tmp_path)) == 1
+    assert relative_error(results(model, feed, tmp_path), oracle(model, feed)) < 1e-5
+
+
+def test_attention_needs_scratch_in_proportion_to_its_length(tmp_path, toolchain):
+    def scratch(length):
+        [kernel] = kernels(grouped_attention(length), tmp_path)
+        workload = Workload(kernel)
+        tiling = Schedules(workload, toolchain.host).tiling(first_choice(workload, toolchain.host).schedule)
+        return sum(buffer.size.value for buffer in lower(workload, tiling).scratch)
+
+    assert scratch(16384) < 2 * 8 * scratch(2048)  # a square would give 64

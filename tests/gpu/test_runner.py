@@ -1,5 +1,4 @@
 from contextlib import contextmanager
-from dataclasses import replace
 from types import SimpleNamespace
 
 import ml_dtypes
@@ -11,7 +10,6 @@ from tc_onnx.errors import InputError, RunError
 from tc_onnx.kernels.cuda.device_arrays import DeviceArray
 from tc_onnx.kernels.cuda.driver import open_driver
 from tc_onnx.kernels.cuda.runner import Runner
-from tc_onnx.kernels.layouts import Panels
 from tests.support.handwritten import THREADS, adding, handwritten
 from tests.support.kernels import workload_of
 from tests.support.models import normal
@@ -36,13 +34,6 @@ def test_a_scalar_is_reduced_from_an_empty_tensor(gpu_runner, gpu):
     kernel = handwritten(workload, gpu, "if (i == 0) Y[0] = N;", blocks=1)
     [result] = gpu_runner.run(kernel, [A[:0]])
     assert (result.shape, result) == ((), 0)
-
-
-def test_constants_are_packed(gpu_runner, gpu):
-    workload = workload_of("def copy(float(2, 4) W) -> (Y) { Y(i, j) = W(i, j) }", "W")
-    kernel = handwritten(workload, gpu, "if (i < 8) Y[i] = W[i % 4 / 2 * 4 + i / 4 * 2 + i % 2];", blocks=1)
-    kernel = replace(kernel, packed={workload.comprehension.inputs[0]: Panels(axis=1, width=2)})
-    assert np.array_equal(*gpu_runner.run(kernel, [normal(2, 4)]), normal(2, 4))
 
 
 @pytest.mark.parametrize(("number", "cause"), [(1, "index out of range"), (2, "division by zero")])

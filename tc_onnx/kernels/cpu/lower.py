@@ -98,7 +98,8 @@ class _Lowering:
                 nest = self._with_staged_operands(nest, box, tile, first)
             for element, _ in nest.stage.stores:
                 if element.tensor not in self.layouts:
-                    self._place(element.tensor, "scratch", self._spans_of(element, box))
+                    lanes = nest.lanes if self._wants_whole_vectors(element, nest) else 0
+                    self._place(element.tensor, "scratch", self._spans_of(element, box), lanes=lanes)
             self._emit(nest, box)
 
     def _lookahead(self, tile: Expr, spans: list[Span], boxes: list[dict[Var, Span]]) -> Lookahead:
@@ -171,14 +172,29 @@ class _Lowering:
         scope: Literal["input", "output", "scratch"],
         spans: list[Span] | None = None,
         panels: Panels | None = None,
+        lanes: int = 0,
     ) -> None:
-        """Gives a buffer to a tensor, or to the part of it that one tile needs."""
+        """Gives a buffer to a tensor, or to the part of it that one tile needs. Rows are padded to `lanes`."""
         shape = [self.builder.simplify(call("min", s.size, s.extent)) for s in spans] if spans else [*tensor.shape]
         if panels:
             shape = panels.arrange(shape, ceil_div(shape[panels.axis], panels.width), index(panels.width))
-        buffer = Buffer(tensor.name, tensor.dtype, self._in_sizes(product(shape)), scope, panels is not None)
+        elif lanes:
+            shape[-1] = self.builder.simplify(ceil_div(shape[-1], lanes) * lanes)
+        buffer = Buffer(tensor.name, tensor.dtype, self._in_sizes(product(shape)), scope, bool(panels or lanes))
         origin = tuple(span.start for span in spans) if spans else None
         self.layouts[tensor] = Layout(buffer, tuple(shape), origin, panels)
+
+    def _wants_whole_vectors(self, element: Read, nest: Nest) -> bool:
+        """Padded rows are aligned and need no partial vector. That is safe if all stages walk them from the start."""
+        if nest.roles.family is Family.REDUCTION or element.subscripts[-1:] != (nest.roles.lane,):
+            return False
+        tensor = element.tensor
+        stages = [each.stage for each in self.tiling.nests]
+        values = [value for stage in stages for value in (stage.root.value, *(value for _, value in stage.stores))]
+        uses = (read.subscripts for value in values for read in reads(value) if read.tensor is tensor)
+        return self.workload.estimate(tensor.shape[-1]) > nest.lanes and all(
+            isinstance(last, Var) and not any(last in other.variables for other in others) for *others, last in uses
+        )
 
     def _spans_of(self, element: Read, box: dict[Var, Span]) -> list[Span]:
         """The part of each dimension that a tile covers, for an element whose subscripts are plain indices."""

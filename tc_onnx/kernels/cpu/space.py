@@ -33,6 +33,7 @@ from tc_onnx.lang.traverse import reads
 _COUNTS = sorted({1, *(factor << shift for factor in (2, 3) for shift in range(24))})
 _MOST_TASKS = 256
 _FEWEST_OPEN_ROWS = 4
+_ROWS_BEYOND_CACHE = 64
 _FEW_ROWS, _LONG_SUM = 4, 128  # a product with such rows and steps waits for its weights
 _MOST_LOADS = 72  # in a column of a map's register tile, which bounds its code
 # A bundle may run on more threads than it was tuned for, so large kernels always come in many tasks.
@@ -96,6 +97,7 @@ class Schedules:
         self.axis_extents = [self.extents[0][variable] for variable in self.stages[0].axes]
         self.points = Simplifier()(sum((product(list(stage.root.extents.values())) for stage in plain), index(0)))
         self._fewest_tasks = min(ENOUGH_TASKS, workload.estimate(self.points) // POINTS_WORTH_A_TASK)
+        self._fewest_tiles = max(self._fewest_tasks, self._tiles_that_bound_scratch())
         self.streams = self._streams()
         self.space = self._space() | {knob: (choice,) for knob, choice in workload.fixed}
 
@@ -106,7 +108,7 @@ class Schedules:
         most = [max(1, math.ceil(n / granule)) for n, granule in zip(self.axis_extents, granules, strict=True)]
         # Sizes are in granules until the end.
         sizes = [math.ceil(most[axis] / schedule.get(f"blocks{axis}", most[axis])) for axis in axes]
-        while (tiles := math.prod(math.ceil(most[a] / sizes[a]) for a in axes)) < self._fewest_tasks:
+        while (tiles := math.prod(math.ceil(most[a] / sizes[a]) for a in axes)) < self._fewest_tiles:
             if (widest := max(axes, key=sizes.__getitem__, default=None)) is None or sizes[widest] == 1:
                 break
             sizes[widest] = math.ceil(sizes[widest] / 2)
@@ -130,6 +132,13 @@ class Schedules:
         stages_right = roles.contraction is not None and not roles.packable and copies == 1
         prefetch = schedule.get(f"{number}.prefetch", 0)
         return Nest(stage, roles, self.target.lanes, rows, vectors, unroll, stages_right, prefetch, strands)
+
+    def _tiles_that_bound_scratch(self) -> int:
+        """Temporaries that overflow the cache get only so many rows, so attention's grow with its length alone."""
+        outputs = self.workload.comprehension.outputs
+        held = {element.tensor for stage in self.stages for element, _ in stage.stores}.difference(outputs)
+        nbytes = sum(self.workload.estimate(product(tensor.shape)) * tensor.dtype.itemsize for tensor in held)
+        return min(nbytes // self.target.caches[1], math.prod(self.axis_extents) // _ROWS_BEYOND_CACHE)
 
     def _streams(self) -> dict[Tensor, int]:
         """The tensors around a product that are too large to stay in a core's cache, with their bytes."""

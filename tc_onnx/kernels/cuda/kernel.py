@@ -1,6 +1,6 @@
 """A compiled kernel, and what launching it takes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tc_onnx.kernels.cuda.nvrtc import Binary
 from tc_onnx.kernels.cuda.target import Target
@@ -34,5 +34,9 @@ class Kernel:
     source: str
     launch: Launch
     binary: Binary
-    packed: dict[Tensor, Panels] = field(default_factory=dict)
     suffix = "cu"
+
+    @property
+    def packed(self) -> dict[Tensor, Panels]:
+        """It takes all constants as they are."""
+        return {}

@@ -67,8 +67,6 @@ class Runner:
     ) -> None:
         """Runs on arrays with `__cuda_array_interface__` where they lie, and waits to learn of any fault."""
         comprehension = kernel.workload.comprehension
-        if kernel.packed:
-            raise InputError(f"'{comprehension.name}' packs its constants, so it takes only NumPy arrays")
         if (len(inputs), len(outputs)) != (wanted := (len(comprehension.inputs), len(comprehension.outputs))):
             raise InputError("'{}' takes {} inputs and {} outputs".format(comprehension.name, *wanted))
         names = [tensor.name for tensor in (*comprehension.inputs, *comprehension.outputs)]
@@ -136,8 +134,7 @@ class Runner:
     def _place(self, kernel: Kernel, inputs: Sequence[Array], sizes: Mapping[str, int]) -> list[Allocation]:
         """The inputs as the kernel expects them, and then room for its outputs."""
         comprehension, placed = kernel.workload.comprehension, []
-        for tensor, array in zip(comprehension.inputs, inputs, strict=True):
-            data = _bytes_of(kernel.packed[tensor].pack(array) if tensor in kernel.packed else array)
+        for data in map(_bytes_of, inputs):
             placed.append(memory := self._allocate(data.nbytes))
             if memory.nbytes:
                 self.driver.upload(memory.address, data)
