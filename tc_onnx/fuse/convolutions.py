@@ -150,11 +150,10 @@ def _pad(program: Program, convolution: Convolution) -> None:
     statement, signal, channel = convolution.weighting.statement, convolution.signal, _channel(program, convolution)
     plain = {v: extent for v, extent in statement.extents.items() if v in signal.value.variables}
     extents = plain | {window.position: _span(window, statement.extents) for window in convolution.windows}
-    indices = tuple(sorted(extents, key=lambda variable: variable is channel))
-    padded = Tensor(program.new_name(), signal.value.dtype, tuple(extents[variable] for variable in indices))
-    program.set(with_value(Statement(padded, indices, signal.value, origins=statement.origins), signal.value))
+    ordered = {variable: extents[variable] for variable in sorted(extents, key=lambda variable: variable is channel)}
+    padded = program.add(ordered, signal.value, statement.origins)
     slid = {w.position: w.stride * w.place + w.dilation * w.tap for w in convolution.windows}
-    program.set(with_value(statement, substitute(padded(*indices), slid) * convolution.weighting.weights))
+    program.set(with_value(statement, substitute(padded, slid) * convolution.weighting.weights))
 
 
 def _span(window: Window, extents: Mapping[Var, Expr]) -> Expr:

@@ -18,7 +18,7 @@ from tc_onnx.fuse.program import Program
 from tc_onnx.fuse.scale import Scale, scales
 from tc_onnx.fuse.siblings import merge_siblings
 from tc_onnx.fuse.sizes import with_own_sizes
-from tc_onnx.fuse.winograd import use_winograd
+from tc_onnx.fuse.winograd.choice import use_winograd
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.ir import Comprehension, Expr, Statement

@@ -1,7 +1,7 @@
 """A comprehension under rewriting."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from tc_onnx.fuse.scale import Scale
@@ -11,6 +11,7 @@ from tc_onnx.lang.ir import Comprehension, Expr, Read, Statement, Tensor, Var, i
 from tc_onnx.lang.transform import with_value
 from tc_onnx.lang.traverse import fresh_names, reads, rewrite_reads, walk
 
+Extents = Mapping[Var, Expr]
 Relocation = Callable[[tuple[Expr, ...]], Sequence[Expr]]  # an element's old subscripts to its new ones
 
 
@@ -34,6 +35,14 @@ class Program:
 
     def new_name(self) -> str:
         return next(self._names)
+
+    def add(self, extents: Extents, value: Expr, origins: frozenset[int], summed: Extents | None = None) -> Read:
+        """Adds a temporary at the end, and gives its element."""
+        target, reduced = Tensor(self.new_name(), value.dtype, tuple(extents.values())), tuple((summed or {}).items())
+        self.set(
+            with_value(Statement(target, tuple(extents), value, "add" if reduced else None, reduced, origins), value)
+        )
+        return target(*extents)
 
     def prepare(self, statement: Statement) -> None:
         """Adds a constant input that the statement gives."""

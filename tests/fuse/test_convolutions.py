@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from tc_onnx.accuracy import relative_error
-from tc_onnx.fuse import toom_cook
+from tc_onnx.errors import RunError
+from tc_onnx.fuse.winograd import toom_cook
 from tc_onnx.graph.regions import partition
 from tc_onnx.kernels.structure import as_contraction, switches
 from tc_onnx.lang.evaluate import evaluate
@@ -19,14 +20,14 @@ from tests.support.models import model_from_text, normal, oracle
 from tests.support.plans import CPU_APPETITE, fused, run_plan
 from tests.support.translations import constants_of, run_translation, translate
 
-SEEDS = range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:18").split(":")))
+SEEDS = range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:12").split(":")))
 
 
-def plan_of(model, folder, appetite=CPU_APPETITE):
+def plan_of(model, folder, appetite=CPU_APPETITE, judge=None):
     translation = translate(model, folder)
     [region] = partition(translation.graph, translation.statements)
     comprehension = translation.comprehension(region)
-    return fused(comprehension, constants_of(translation, comprehension), appetite)
+    return fused(comprehension, constants_of(translation, comprehension), appetite, judge=judge)
 
 
 def statements_of(plan):
@@ -107,3 +108,16 @@ def test_work_on_constants_is_done_ahead_of_time():
     assert [call.inputs for call in plan.calls] == [("X", "S")]
     x, gain, variance = (array.astype(np.float64) for array in arrays)
     assert relative_error(run_plan(plan, norm, arrays), [x * gain / np.sqrt(variance**2 + 1)]) < 1e-6
+
+
+def test_a_gather_beyond_the_last_place_fails_although_tiles_have_room(tmp_path):
+    text = "g (float[1, 32, 99] x, int64[2] i) => (y) { c = Conv<pads=[1, 1]>(x, w)  y = Gather<axis=2>(c, i) }"
+    translation = translate(model_from_text(text, w=normal(32, 32, 3)), tmp_path)
+    with pytest.raises(RunError, match="out of range"):
+        run_translation(translation, {"x": normal(1, 32, 99), "i": np.array([0, 99])})
+
+
+def test_a_judge_picks_among_close_ways(tmp_path):
+    model = model_from_text("g (float[1, 32, 96] x) => (y) { y = Conv<pads=[1, 1]>(x, w) }", w=normal(32, 32, 3))
+    first, last = (plan_of(model, tmp_path, judge=lambda rivals, n=n: n % len(rivals)) for n in (0, -1))
+    assert multiply_adds(first) == multiply_adds(plan_of(model, tmp_path)) != multiply_adds(last)

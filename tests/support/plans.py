@@ -10,8 +10,8 @@ from tc_onnx.lang.transform import value_of
 CPU_APPETITE = Appetite.of_cache(512 << 10)
 
 
-def fused(comprehension, constants=(), appetite=CPU_APPETITE, points=()):
-    return plan(comprehension, constants, appetite, points)
+def fused(comprehension, constants=(), appetite=CPU_APPETITE, points=(), judge=None):
+    return plan(comprehension, constants, appetite, points, judge)
 
 
 def _evaluate(workload, inputs, sizes=None):
