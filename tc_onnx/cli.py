@@ -46,6 +46,9 @@ def optimize(
     output: Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="Default: MODEL's stem + .tc")] = None,
     target: Annotated[str, Option(metavar="auto|cpu|cuda", help="auto: cuda where a GPU works.")] = "auto",
     cuda_arch: Annotated[str | None, Option(metavar="sm_90", help="Build for a GPU that need not be here.")] = None,
+    cpu_arch: Annotated[
+        str | None, Option(metavar="avx2|avx512|neon", help="Build for a CPU that need not be here.")
+    ] = None,
     tf32: Annotated[bool, Option(help="Let float products on a GPU use TF32, as ONNX Runtime does.")] = True,
     input_shapes: Annotated[list[str] | None, Option(metavar="NAME:1x128 ...", help="Pin inputs' shapes.")] = None,
     dim: Annotated[
@@ -66,6 +69,7 @@ def optimize(
         output,
         target=target,
         cuda_arch=cuda_arch,
+        cpu_arch=cpu_arch,
         tf32=tf32,
         input_shapes=_without_conflicts(map(parse_shape, input_shapes or [])),
         dims=_without_conflicts(map(parse_dim, dim or [])),

@@ -1,13 +1,14 @@
 """Where a bundle is to run, and how much of that can be tried here."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tc_onnx.errors import Error, InputError, RunError
 from tc_onnx.fuse.policy import Appetite
 from tc_onnx.graph.sessions import CPU, NO_CUDA_PROVIDER, Provider, cuda_provider, has_cuda_provider, has_gpu
-from tc_onnx.kernels.cpu.target import available_cores
+from tc_onnx.kernels.cpu.target import Target as CpuTarget
+from tc_onnx.kernels.cpu.target import available_cores, this_machine, typical_target
 from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.kernels.cuda import nvrtc
 from tc_onnx.kernels.cuda.driver import find_gpu, open_driver
@@ -29,15 +30,32 @@ class Deployment:
 
 
 def find_deployment(options: Options, folder: Path) -> Deployment:
-    toolchain, threads = Toolchain.find(), options.threads or available_cores()
+    threads = options.threads or available_cores()
+    if options.cpu_arch is not None:
+        return _on_cpu(_named_cpu(typical_target(options.cpu_arch), folder, threads))
+    toolchain = Toolchain.find()
     if (choice := _choose_gpu(options)) is None:
-        return Deployment(CpuBackend(toolchain, folder, threads), Appetite.of_cache(toolchain.host.caches[1]), CPU)
+        return _on_cpu(CpuBackend(toolchain, folder, threads))
     from tc_onnx.tune.cuda import CudaBackend  # so that a run for the CPU does not wait for this import
 
     gpu, is_here = choice
     backend = CudaBackend(toolchain, folder, threads, Target(gpu, options.tf32), is_here)
     provider = cuda_provider(tf32=options.tf32) if is_here and has_cuda_provider() else None
     return Deployment(backend, GPU_APPETITE, provider)
+
+
+def _on_cpu(backend: CpuBackend) -> Deployment:
+    return Deployment(backend, Appetite.of_cache(backend.toolchain.host.caches[1]), CPU if backend.is_here else None)
+
+
+def _named_cpu(named: CpuTarget, folder: Path, threads: int) -> CpuBackend:
+    """This machine stands in for the named one if it can run the same instructions."""
+    if named.instructions.machine != this_machine():
+        return CpuBackend(Toolchain.find_cross(named, folder), folder, threads, is_here=False)
+    native = Toolchain.find()
+    is_here = native.host.instructions.includes(named.instructions)
+    host = replace(native.host, instructions=named.instructions) if is_here else named
+    return CpuBackend(replace(native, host=host), folder, threads, is_here)
 
 
 def _choose_gpu(options: Options) -> tuple[Gpu, bool] | None:

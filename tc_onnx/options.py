@@ -23,6 +23,7 @@ class Options:
     output: Path
     target: str
     cuda_arch: str | None
+    cpu_arch: str | None
     tf32: bool
     input_shapes: Mapping[str, Sequence[int]]
     dims: Mapping[str, int]
@@ -41,6 +42,11 @@ class Options:
             raise InputError(f"the target '{self.target}' is not available; use 'auto', 'cpu' or 'cuda'")
         if self.target == "cpu" and self.cuda_arch is not None:
             raise InputError("a CUDA architecture makes no sense with the target 'cpu'")
+        if self.cpu_arch is not None and (self.target == "cuda" or self.cuda_arch is not None or not self.tf32):
+            raise InputError(
+                "a CPU architecture makes no sense with CUDA's options; choose either --cpu-arch avx2, avx512 or neon, "
+                "or --target cuda, --cuda-arch and --no-tf32"
+            )
         if not 0 <= self.budget < math.inf:
             raise InputError(f"the budget must be 0 or more seconds, not {self.budget}")
         for name, tolerance in (("atol", self.atol), ("rtol", self.rtol)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.resources import files
+from functools import partial
 from pathlib import Path
 
 from tc_onnx.bundle.contents import Contents
@@ -13,6 +13,8 @@ from tc_onnx.kernels.cuda.driver import oldest_driver
 from tc_onnx.kernels.cuda.kernel import Kernel as CudaKernel
 from tc_onnx.kernels.workload import Workload
 
+c_file = partial(render.c_file, package=__package__)
+
 
 @dataclass(frozen=True)
 class DeviceCode:
@@ -20,10 +22,6 @@ class DeviceCode:
     ops: str  # completes `custom_ops.c`
     objects: Sequence[Path] = ()
     link_flags: Sequence[str] = ()
-
-
-def c_file(name: str) -> str:
-    return files(__package__).joinpath(name).read_text()
 
 
 def cuda_kernels(contents: Contents) -> dict[Workload, CudaKernel]:

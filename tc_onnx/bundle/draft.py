@@ -91,6 +91,12 @@ class Draft:
         return manifest
 
     def _caveat(self) -> str:
+        if instructions := self.backend.target.get("instructions"):
+            return (
+                f"These kernels were not run, since this CPU lacks {instructions}. Their times are estimates, and the "
+                "error is that of their comprehensions. Run bench on the target to check the bundle and compare it "
+                "with the original, or optimize to tune it there."
+            )
         if self.backend.estimator:
             return (
                 "These kernels are estimated and were not run. The error is that of their comprehensions, evaluated "

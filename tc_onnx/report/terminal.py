@@ -56,6 +56,8 @@ def show_bundle(folder: Path, manifest: Manifest, race: Race | None) -> None:
     if manifest.is_for_cuda:
         hardware = "{architecture} ({gpu})".format_map(manifest.target)
         rows.append(("Target", f"{hardware}, TF32 {'allowed' if manifest.allows_tf32 else 'off'}"))
+    elif manifest.caveat:
+        rows.append(("Target", "a {processor} CPU with {instructions}".format_map(manifest.target)))
     if manifest.open_dimensions:
         tuned = (f"{name} = {', '.join(map(str, sizes))}" for name, sizes in manifest.open_dimensions.items())
         rows.append(("Open sizes", f"any size runs; tuned for {'; '.join(tuned)}. --dim chooses others"))

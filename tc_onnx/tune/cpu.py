@@ -1,5 +1,6 @@
-"""Tuning for the CPU that this runs on."""
+"""Tuning for a CPU, whether or not it is here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,11 +10,16 @@ from tc_onnx.kernels.cpu.runner import Runner
 from tc_onnx.kernels.cpu.space import Schedules, schedules_of
 from tc_onnx.kernels.workload import Schedule, Variants, Workload
 from tc_onnx.tune.backend import Backend
-from tc_onnx.tune.search import Search
+from tc_onnx.tune.search import Breeding, Search
+
+# The cost model reads nothing off a built kernel, so with no timings none would beat its first choice.
+_NO_BREEDING = Breeding(offspring=0)
 
 
 @dataclass(frozen=True)
 class CpuBackend(Backend):
+    is_here: bool = True
+
     @property
     def target(self) -> dict[str, Any]:
         host = self.toolchain.host
@@ -23,19 +29,22 @@ class CpuBackend(Backend):
     def identity(self) -> tuple[str, int, str]:
         host = self.toolchain.host
         hardware = f"{host.instructions.name}; {host.processor}; caches {' '.join(map(str, host.caches))}"
-        return hardware, self.threads, f"cc {self.toolchain.version}"
+        return hardware + "; estimated" * (not self.is_here), self.threads, f"cc {self.toolchain.version}"
 
     def schedules(self, workload: Workload) -> Schedules:
         return schedules_of(workload, self.toolchain.host)
 
     def search(self, workload: Workload) -> Search:
         schedules = self.schedules(workload)
-        return Search(schedules.space, CostModel(schedules, self.threads).seconds, seed=0)
+        breeding = Breeding() if self.is_here else _NO_BREEDING
+        return Search(schedules.space, CostModel(schedules, self.threads).seconds, 0, breeding)
 
     def build(self, workload: Workload, schedule: Schedule) -> Kernel:
         return self.combine(workload, schedule, {})
 
     def variants(self, workload: Workload, schedule: Schedule) -> list[Workload]:
+        if not self.is_here:  # a variant must win a race
+            return []
         packing = tuple(self.schedules(workload).packing(schedule).items())
         return [replace(workload, typical_sizes=sizes, other_sizes=(), fixed=packing) for sizes in workload.other_sizes]
 
@@ -49,3 +58,10 @@ class CpuBackend(Backend):
 
     def weight_bytes(self, workload: Workload) -> int:
         return sum(roles.packable.tensor.nbytes for roles in self.schedules(workload).roles if roles.packable)
+
+    @property
+    def estimator(self) -> Callable[[Kernel], float] | None:
+        return None if self.is_here else self.estimate
+
+    def estimate(self, kernel: Kernel) -> float:
+        return CostModel(self.schedules(kernel.workload), self.threads).seconds(kernel.schedule)

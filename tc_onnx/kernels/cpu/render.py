@@ -17,8 +17,8 @@ _KERNEL_PARAMETERS = "void *const *tensors, const int64_t *sizes, const tc_runti
 
 
 @cache
-def c_file(name: str) -> str:
-    return files(__package__).joinpath(name).read_text()
+def c_file(name: str, package: str = __package__) -> str:
+    return files(package).joinpath(name).read_text()
 
 
 def render(programs: Sequence[Program], points: Mapping[tuple[int, ...], int], lanes: int, description: str) -> str:

@@ -4,6 +4,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from tc_onnx.errors import InputError
+
+X86_64, AARCH64 = "x86_64", "aarch64"
+
 
 @dataclass(frozen=True)
 class InstructionSet:
@@ -11,15 +15,19 @@ class InstructionSet:
     lanes: int  # floats in a vector
     registers: int
     features: tuple[str, ...] = ()  # beyond the architecture's baseline, as the compiler names them
+    machine: str | None = None  # the architecture, as a compiler's triple names it
 
     @property
     def flags(self) -> list[str]:
         return [f"-m{feature}" for feature in self.features]
 
+    def includes(self, other: "InstructionSet") -> bool:
+        return self.machine == other.machine and set(self.features) >= set(other.features)
 
-AVX512 = InstructionSet("avx512", 16, 32, ("avx2", "fma", "avx512f", "avx512vl", "avx512dq", "avx512bw"))
-AVX2 = InstructionSet("avx2", 8, 16, ("avx2", "fma"))
-NEON = InstructionSet("neon", 4, 32)
+
+AVX512 = InstructionSet("avx512", 16, 32, ("avx2", "fma", "avx512f", "avx512vl", "avx512dq", "avx512bw"), X86_64)
+AVX2 = InstructionSet("avx2", 8, 16, ("avx2", "fma"), X86_64)
+NEON = InstructionSet("neon", 4, 32, (), AARCH64)
 PORTABLE = InstructionSet("portable", 4, 16)
 
 
@@ -32,6 +40,28 @@ class Target:
     @property
     def lanes(self) -> int:
         return self.instructions.lanes
+
+
+# Each with its aliases. The caches are those of common servers: Zen 3, Skylake and Neoverse N1.
+_TYPICAL = {
+    Target(AVX2, "typical", (32 << 10, 512 << 10, 32 << 20)): ("x86-64-v3",),
+    Target(AVX512, "typical", (32 << 10, 1 << 20, 32 << 20)): ("x86-64-v4", "avx-512"),
+    Target(NEON, "typical", (64 << 10, 1 << 20, 32 << 20)): ("aarch64", "arm64"),
+}
+
+
+def typical_target(name: str) -> Target:
+    """A usual processor with the instruction set of that name."""
+    for target, aliases in _TYPICAL.items():
+        if str(name).lower().replace("_", "-") in (target.instructions.name, *aliases):
+            return target
+    choices = (f"{target.instructions.name} (or {', '.join(aliases)})" for target, aliases in _TYPICAL.items())
+    raise InputError(f"the CPU architecture '{name}' is not known; use one of {', '.join(choices)}")
+
+
+def this_machine() -> str:
+    machine = os.uname().machine
+    return {"arm64": AARCH64, "amd64": X86_64}.get(machine, machine)
 
 
 def host_target(macros: frozenset[str]) -> Target:

@@ -8,17 +8,22 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from tc_onnx.errors import RunError
-from tc_onnx.kernels.cpu.target import Target, host_target
+from tc_onnx.kernels.cpu.target import AARCH64, Target, host_target, this_machine
 
 # Contraction is off so that each operation rounds as written. Kernels ask for each fused multiply-add.
 _FLAGS = ("-std=gnu11", "-O2", "-g0", "-fPIC", "-fwrapv", "-ffp-contract=off", "-fno-math-errno")
 # gcc would otherwise move each value next to its use, and undo the lockstep order of vector operations.
 _GCC_FLAGS = ("-fno-tree-ter",)
+# On aarch64 it would also start a tile's loads so early that its accumulators spill.
+_GCC_AARCH64_FLAGS = ("-fno-schedule-insns",)
+_ZIG = (sys.executable, "-m", "ziglang", "cc", "-mcpu=baseline")
+_OLDEST_GLIBC = "2.27"
 
 
 @dataclass(frozen=True)
@@ -26,19 +31,37 @@ class Toolchain:
     command: tuple[str, ...]
     version: str
     flags: tuple[str, ...]
-    host: Target
+    host: Target  # where its output runs, which for a cross compiler is not here
 
     @classmethod
     def find(cls) -> "Toolchain":
         """The compiler named by `CC`, else the system's, else the one in the `ziglang` package."""
         command = _find_command()
-        macros = {}
-        native = "-mcpu=native" if os.uname().machine in ("aarch64", "arm64") else "-march=native"
-        for line in _run([*command, native, "-dM", "-E", "-x", "c", os.devnull]).splitlines():
-            _, name, *value = line.split(maxsplit=2)
-            macros[name] = "".join(value).strip('"')
-        flags = _FLAGS if "__clang__" in macros else _FLAGS + _GCC_FLAGS
-        return cls(command, macros.get("__VERSION__", "unknown"), flags, host_target(frozenset(macros)))
+        macros = _macros([*command, "-mcpu=native" if this_machine() == AARCH64 else "-march=native"])
+        return cls._of(command, macros, host_target(frozenset(macros)))
+
+    @classmethod
+    def find_cross(cls, target: Target, folder: Path) -> "Toolchain":
+        """The first compiler that can build a library for Linux on the target's architecture."""
+        machine = target.instructions.machine
+        triple = f"{machine}-linux-gnu"
+        for command in _cross_commands(triple):
+            with suppress(RunError):
+                if f"__{machine}__" in (macros := _macros(command)):
+                    found = cls._of(command, macros, target)
+                    # A compiler may know an architecture, and yet lack its headers or its linker.
+                    found.link([found.compile("#include <pthread.h>\nint probe;", folder)], folder)
+                    return found
+        raise RunError(
+            f"no C compiler here can build a library for {machine}; install {triple}-gcc with its C library "
+            f"(on Debian, crossbuild-essential-{'arm64' if machine == AARCH64 else 'amd64'}), "
+            "or run 'pip install ziglang'"
+        )
+
+    @classmethod
+    def _of(cls, command: tuple[str, ...], macros: Mapping[str, str], host: Target) -> "Toolchain":
+        own = () if "__clang__" in macros else _GCC_FLAGS + _GCC_AARCH64_FLAGS * ("__aarch64__" in macros)
+        return cls(command, macros.get("__VERSION__", "unknown"), _FLAGS + own, host)
 
     def compile(self, source: str, folder: Path, flags: Sequence[str] = ()) -> Path:
         """An object file in `folder`, named for its content so that nothing is compiled twice."""
@@ -69,8 +92,25 @@ def _find_command() -> tuple[str, ...]:
         if path := shutil.which(name):
             return (path,)
     if importlib.util.find_spec("ziglang"):
-        return (sys.executable, "-m", "ziglang", "cc", "-mcpu=baseline")
+        return _ZIG
     raise RunError("no C compiler was found; install gcc or clang, or run 'pip install ziglang'")
+
+
+def _cross_commands(triple: str) -> Iterator[tuple[str, ...]]:
+    if chosen := os.environ.get("CC"):
+        yield tuple(shlex.split(chosen))
+    if path := shutil.which(f"{triple}-gcc"):
+        yield (path,)
+    if path := shutil.which("clang"):
+        yield path, f"--target={triple}"
+        yield path, f"--target={triple}", "-fuse-ld=lld"
+    if importlib.util.find_spec("ziglang"):
+        yield *_ZIG, f"--target={triple}.{_OLDEST_GLIBC}"
+
+
+def _macros(command: Sequence[str]) -> dict[str, str]:
+    definitions = (line.split(maxsplit=2) for line in _run([*command, "-dM", "-E", "-x", "c", os.devnull]).splitlines())
+    return {name: "".join(value).strip('"') for _, name, *value in definitions}
 
 
 def _run(command: Sequence[str], folder: str | None = None) -> str:

@@ -2,6 +2,7 @@
 typedef float tc_floats __attribute__((vector_size(4 * TC_LANES)));
 typedef int32_t tc_ints __attribute__((vector_size(4 * TC_LANES)));
 typedef float tc_unaligned __attribute__((vector_size(4 * TC_LANES), aligned(4), may_alias));
+typedef union { float value; uint32_t bits; } tc_word;
 
 #define TC_INLINE static inline __attribute__((always_inline, unused))
 
@@ -53,13 +54,49 @@ TC_INLINE tc_floats tc_sqrt(tc_floats a) {
     __asm__("vsqrtps %1, %0" : "=v"(a) : "v"(a));
     return a;
 }
-#else
+#elif defined(__aarch64__) && TC_LANES == 4
 TC_INLINE tc_floats tc_fma(tc_floats a, tc_floats b, tc_floats c) {
-#ifdef __aarch64__
     __asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(c) : "w"(a), "w"(b));
+    return c;
+}
+TC_INLINE _Bool tc_is_known_splat(tc_floats a) {
+    tc_word w = {a[0]}, x = {a[1]}, y = {a[2]}, z = {a[3]};
+    uint32_t unlike = (w.bits ^ x.bits) | (w.bits ^ y.bits) | (w.bits ^ z.bits);
+    return __builtin_constant_p(unlike) && !unlike;
+}
+/* Multiplying by a lane spares the broadcast. The intrinsic would too, but gcc then moves accumulators about. */
+TC_INLINE tc_floats tc_accumulate(tc_floats a, tc_floats b, tc_floats c) {
+    if (!tc_is_known_splat(a)) return tc_fma(a, b, c);
+    __asm__("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(c) : "w"(b), "w"(a[0]));
+    return c;
+}
+/* These give b if either is NaN. fmax and fmin give the NaN, which is the same where a is known to be none. */
+TC_INLINE _Bool tc_is_known_number(tc_floats a) {
+    float sum = a[0] + a[1] + a[2] + a[3];
+    return __builtin_constant_p(sum) && sum == sum;
+}
+TC_INLINE tc_floats tc_greater(tc_floats a, tc_floats b) {
+    if (!tc_is_known_number(a)) return tc_blend(a > b, a, b);
+    __asm__("fmax %0.4s, %1.4s, %2.4s" : "=w"(b) : "w"(a), "w"(b));
+    return b;
+}
+TC_INLINE tc_floats tc_lesser(tc_floats a, tc_floats b) {
+    if (!tc_is_known_number(a)) return tc_blend(a < b, a, b);
+    __asm__("fmin %0.4s, %1.4s, %2.4s" : "=w"(b) : "w"(a), "w"(b));
+    return b;
+}
+TC_INLINE tc_floats tc_sqrt(tc_floats a) {
+    __asm__("fsqrt %0.4s, %1.4s" : "=w"(a) : "w"(a));
+    return a;
+}
 #else
-    for (int n = 0; n < TC_LANES; n++) c[n] = __builtin_fmaf(a[n], b[n], c[n]);
+#if defined(__FP_FAST_FMAF) || defined(__clang__)
+#define TC_FUSED TC_INLINE
+#else
+#define TC_FUSED static __attribute__((noinline, unused)) /* each lane is a call, and copies are slow to compile */
 #endif
+TC_FUSED tc_floats tc_fma(tc_floats a, tc_floats b, tc_floats c) {
+    for (int n = 0; n < TC_LANES; n++) c[n] = __builtin_fmaf(a[n], b[n], c[n]);
     return c;
 }
 TC_INLINE tc_floats tc_accumulate(tc_floats a, tc_floats b, tc_floats c) { return tc_fma(a, b, c); }
@@ -94,11 +131,13 @@ TC_INLINE void tc_store_first(float *to, tc_floats x, int64_t count) {
 #else
 TC_INLINE tc_floats tc_load_first(const float *from, int64_t count) {
     tc_floats x = {0};
+#pragma GCC unroll 4 /* or the vector goes through memory */
     for (int n = 0; n < TC_LANES; n++)
         if (n < count) x[n] = from[n];
     return x;
 }
 TC_INLINE void tc_store_first(float *to, tc_floats x, int64_t count) {
+#pragma GCC unroll 4
     for (int n = 0; n < TC_LANES; n++)
         if (n < count) to[n] = x[n];
 }
@@ -106,7 +145,6 @@ TC_INLINE void tc_store_first(float *to, tc_floats x, int64_t count) {
 
 /* A half or a bfloat16 is kept as its bits. Narrowing rounds to nearest, ties to even, and keeps NaN. */
 #define TC_SCALAR static __attribute__((const, noinline, unused)) /* a copy for each lane is slow to compile */
-typedef union { float value; uint32_t bits; } tc_word;
 
 TC_SCALAR float tc_from_bfloat16(uint16_t x) { return (tc_word){.bits = (uint32_t)x << 16}.value; }
 TC_SCALAR uint16_t tc_to_bfloat16(float x) {
