@@ -50,6 +50,7 @@ def optimize(
         str | None, Option(metavar="avx2|avx512|neon", help="Build for a CPU that need not be here.")
     ] = None,
     tf32: Annotated[bool, Option(help="Let float products on a GPU use TF32, as ONNX Runtime does.")] = True,
+    winograd: Annotated[bool, Option(help="Let convolutions on a CPU use Winograd's identity.")] = True,
     input_shapes: Annotated[list[str] | None, Option(metavar="NAME:1x128 ...", help="Pin inputs' shapes.")] = None,
     dim: Annotated[
         list[str] | None, Option(metavar="NAME=N|NAME=LO:HI", help="Pin a dimension, or tune for a range.")
@@ -71,6 +72,7 @@ def optimize(
         cuda_arch=cuda_arch,
         cpu_arch=cpu_arch,
         tf32=tf32,
+        winograd=winograd,
         input_shapes=_without_conflicts(map(parse_shape, input_shapes or [])),
         dims=_without_conflicts(map(parse_dim, dim or [])),
         load_inputs=load_inputs,

@@ -32,10 +32,10 @@ class Deployment:
 def find_deployment(options: Options, folder: Path) -> Deployment:
     threads = options.threads or available_cores()
     if options.cpu_arch is not None:
-        return _on_cpu(_named_cpu(typical_target(options.cpu_arch), folder, threads))
+        return _on_cpu(_named_cpu(typical_target(options.cpu_arch), folder, threads), options)
     toolchain = Toolchain.find()
     if (choice := _choose_gpu(options)) is None:
-        return _on_cpu(CpuBackend(toolchain, folder, threads))
+        return _on_cpu(CpuBackend(toolchain, folder, threads), options)
     from tc_onnx.tune.cuda import CudaBackend  # so that a run for the CPU does not wait for this import
 
     gpu, is_here = choice
@@ -44,8 +44,9 @@ def find_deployment(options: Options, folder: Path) -> Deployment:
     return Deployment(backend, GPU_APPETITE, provider)
 
 
-def _on_cpu(backend: CpuBackend) -> Deployment:
-    return Deployment(backend, Appetite.of_cache(backend.toolchain.host.caches[1]), CPU if backend.is_here else None)
+def _on_cpu(backend: CpuBackend, options: Options) -> Deployment:
+    appetite = replace(Appetite.of_cache(backend.toolchain.host.caches[1]), saves_products=options.winograd)
+    return Deployment(backend, appetite, CPU if backend.is_here else None)
 
 
 def _named_cpu(named: CpuTarget, folder: Path, threads: int) -> CpuBackend:

@@ -25,6 +25,7 @@ class Options:
     cuda_arch: str | None
     cpu_arch: str | None
     tf32: bool
+    winograd: bool
     input_shapes: Mapping[str, Sequence[int]]
     dims: Mapping[str, int]
     ranges: Mapping[str, tuple[int, int]]

@@ -51,7 +51,7 @@ def _with_weights_nudged(model: Path) -> Session:
     for tensor in proto.graph.initializer:
         if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) > 1:
             weights = numpy_helper.to_array(tensor)
-            nudged = np.nextafter(weights, weights * random.choice(np.float32([0, 2]), weights.shape))
+            nudged = np.nextafter(weights, weights * random.choice(np.array([0, 2], np.float32), weights.shape))
             tensor.CopyFrom(numpy_helper.from_array(nudged, tensor.name))
     return open_session(proto.SerializeToString(), session_options(optimised=False))
 

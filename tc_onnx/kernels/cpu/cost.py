@@ -160,7 +160,7 @@ class CostModel:
         if nest.roles.packable:
             whole, stays = _bytes(contraction.right, extents), right <= self.target.caches[1] / 2
             again = max(0, (fetches(contraction.right) if stays else tiles) * right - whole)
-            waiting = whole / (_BYTES_PER_CYCLE[2] * nest.strands**_STRANDS) + again / _BYTES_PER_CYCLE[1]
+            waiting = whole / (_BYTES_PER_CYCLE[2] * math.pow(nest.strands, _STRANDS)) + again / _BYTES_PER_CYCLE[1]
             if nest.prefetch:  # which hides nothing behind a few rows' arithmetic
                 waiting = (
                     waiting * (_EXPOSED if (box[row] if row else 1) > _IDLE_ROWS else 1)
