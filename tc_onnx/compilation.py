@@ -35,6 +35,8 @@ class Compiler:
             if isinstance(result := results[call.workload], Failure)
             for number in call.origins
         }
+        if failures and self.forgo_winograd(failures):
+            return self.compile(refusals)
         if failures:
             return self.compile(refusals | {n: failures[n.number] for n in self.graph.nodes if n.number in failures})
         tuned = {workload: result for workload, result in results.items() if isinstance(result, Tuned)}
@@ -44,11 +46,15 @@ class Compiler:
         """What `compile` would tune."""
         return _calls(self._parts({*self.translation.refusals, *refusals}))
 
-    def forgo_saving_products(self) -> bool:
-        """Keeps to the products that the model spells out from now on. Tells whether that changes anything."""
-        self.appetite = replace(self.appetite, saves_products=False)
-        plans, self._plans = self._plans, {region: p for region, p in self._plans.items() if not p.saves_products}
-        return len(plans) > len(self._plans)
+    def forgo_winograd(self, suspects: Container[int] | None = None) -> bool:
+        """Leaves the identity out from now on, if a region with any suspected node has it. Tells whether one did."""
+        affected = [region for region, its_plan in self._plans.items() if its_plan.uses_winograd]
+        if not any(suspects is None or node.number in suspects for region in affected for node in region.nodes):
+            return False
+        self.appetite = replace(self.appetite, allows_winograd=False)
+        for region in affected:
+            del self._plans[region]
+        return True
 
     def _parts(self, refusals: Container[Node]) -> list[CustomOp | Node]:
         ours = {node for node in self.graph.nodes if node not in refusals}
@@ -62,7 +68,7 @@ class Compiler:
             comprehension, values = self.translation.comprehension(region), self.translation.tensors.values
             constants = {tensor.name for tensor in comprehension.inputs if values[tensor.name] in self.graph.constants}
             weight_bytes = sum(tensor.nbytes for tensor in comprehension.inputs if tensor.name in constants)
-            judge = partial(self.tuner.fastest, weight_bytes=weight_bytes) if self.tuner.budget else None
+            judge = partial(self.tuner.fastest, weight_bytes=weight_bytes)
             self._plans[region] = plan(comprehension, constants, self.appetite, self.points, judge)
         return self._plans[region]
 

@@ -45,7 +45,7 @@ def find_deployment(options: Options, folder: Path) -> Deployment:
 
 
 def _on_cpu(backend: CpuBackend, options: Options) -> Deployment:
-    appetite = replace(Appetite.of_cache(backend.toolchain.host.caches[1]), saves_products=options.winograd)
+    appetite = replace(Appetite.of_cache(backend.toolchain.host.caches[1]), allows_winograd=options.winograd)
     return Deployment(backend, appetite, CPU if backend.is_here else None)
 
 

@@ -80,10 +80,12 @@ class Selection:
         try:
             return Candidate(draft, self.verifier.verify(draft, self.provider))
         except (InternalError, RunError) as error:
-            if not self.compiler.forgo_saving_products():
+            if not self.compiler.forgo_winograd():
                 raise
-            warnings.warn(f"Winograd's identity is left out, since with it {error}", stacklevel=1)
-        return self._candidate(refusals)
+            why = str(error)
+        candidate = self._candidate(refusals)
+        warnings.warn(f"Winograd's identity is left out, since with it {why}", stacklevel=1)
+        return candidate
 
     def _suspects(self, contents: Contents) -> dict[Node, str]:
         if self.provider != CPU:  # where ONNX Runtime's profile has the time to launch a node, and not to run it

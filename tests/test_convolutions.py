@@ -6,7 +6,8 @@ import pytest
 
 import tc_onnx
 from tc_onnx.tune import tuner
-from tc_onnx.tune.contest import relay
+from tc_onnx.tune.contest import team_seconds
+from tc_onnx.tune.workers import Failure
 from tests.support.bundles import assert_same_results, manifest, optimised
 from tests.support.models import model_from_text, normal, oracle
 
@@ -46,11 +47,23 @@ def test_winograd_is_left_out_where_it_fails_the_check(tmp_path):
     assert np.array_equal(np.isnan(actual), np.isnan(expected))
 
 
-def test_the_tuner_races_close_ways_to_compute_a_convolution(tmp_path, monkeypatch):
+def test_the_tuner_races_close_ways_to_compute_a_convolution_once(tmp_path, monkeypatch):
     races = []
-    monkeypatch.setattr(tuner, "relay", lambda *arguments: races.append(relay(*arguments)) or races[-1])
-    bundle = optimised(network(), tmp_path, budget=0.1, cache_dir=tmp_path / "cache")
+    monkeypatch.setattr(tuner, "team_seconds", lambda *arguments: races.append(team_seconds(*arguments)) or races[-1])
+    for _ in range(2):
+        bundle = optimised(network(), tmp_path, budget=0.1, cache_dir=tmp_path / "cache")
     assert_same_results(network(), bundle, {"x": normal(1, 32, 40)})
     [seconds] = races
     assert len(seconds) > 1
     assert np.isfinite(seconds).all()
+
+
+def test_a_convolution_is_computed_directly_if_a_transform_fails(tmp_path, monkeypatch):
+    def tune(self, uses, original=tuner.Tuner.tune):
+        results = original(self, uses)
+        return results | {workload: Failure("planted") for workload in uses if "== 0 ?" in workload.source}
+
+    monkeypatch.setattr(tuner.Tuner, "tune", tune)
+    bundle = optimised(network(), tmp_path)
+    assert not uses_winograd(bundle)
+    assert not manifest(bundle)["refusals"]

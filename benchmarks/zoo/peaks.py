@@ -1,6 +1,7 @@
 """The machine's peak rates, and the floor that they put under a model's time."""
 
 import ctypes
+import os
 import tempfile
 import time
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from tc_onnx.kernels.cpu.toolchain import Toolchain
 
 _STEPS = 10_000_000
 _STREAMS = (1, 3, 5, 7)  # odd numbers, so that the streams fall into different cache sets
-_TRIES = 5
+_TRIES = 15
 _LEAST_BYTES, _TIMES_THE_CACHE = 256 << 20, 8
 
 
@@ -45,13 +46,18 @@ def measure_peaks(toolchain: Toolchain, threads: int) -> Peaks:
     library.stream.argtypes = [ctypes.c_void_p, ctypes.c_long, ctypes.c_long]
     count = max(_LEAST_BYTES, _TIMES_THE_CACHE * target.caches[-1]) // 4 // threads
     shares = np.full((threads, count), 0.5, np.float32)
+    cores = sorted(os.sched_getaffinity(0))
 
     def least_seconds(function: Callable[..., object], *arguments: int) -> float:
+        def work(number: int) -> None:
+            os.sched_setaffinity(0, [cores[number % len(cores)]])  # or both may stay on the core that woke them
+            function(shares[number].ctypes.data, *arguments)
+
         times = []
         with ThreadPoolExecutor(threads) as pool:  # ctypes lets go of the interpreter's lock
             for _ in range(_TRIES):
                 started = time.perf_counter()
-                list(pool.map(lambda share: function(share.ctypes.data, *arguments), shares))
+                list(pool.map(work, range(threads)))
                 times.append(time.perf_counter() - started)
         return min(times)
 

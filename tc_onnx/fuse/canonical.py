@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import replace
 from itertools import chain
 
-from tc_onnx.fuse.constants import as_weighting
 from tc_onnx.fuse.program import Program, divisions, new_indices, reshaped
 from tc_onnx.fuse.scale import Scale
+from tc_onnx.fuse.weighting import as_weighting
 from tc_onnx.kernels.structure import as_contraction, shared_axes, stages
 from tc_onnx.lang.algebra import Simplifier, product, unravel
 from tc_onnx.lang.dtypes import INDEX

@@ -12,9 +12,9 @@ from functools import partial
 
 from networkx.utils import UnionFind
 
-from tc_onnx.fuse.constants import Weighting, as_weighting
 from tc_onnx.fuse.program import Program
 from tc_onnx.fuse.reindex import keep_dimensions
+from tc_onnx.fuse.weighting import Weighting, as_weighting
 from tc_onnx.kernels.structure import as_contraction, stride
 from tc_onnx.lang.ir import Expr, Read, Statement, Tensor, Var
 from tc_onnx.lang.traverse import reads, rewrite_reads
@@ -27,7 +27,8 @@ _FEWEST_FILTERS = 8  # fewer would leave most of a vector idle
 def put_channels_last(program: Program) -> None:
     """`Y(n, y, x) +=! X(c, y + r, x + s) * W(n, c, r, s)` becomes `Y(y, x, n)`, and likewise all that reads it."""
     channels = _channels(program)
-    for name, statement in list(program.statements.items()):
+    for name in list(program.statements):
+        statement = program.statements[name]  # as it is now that its sources have moved
         rank = len(statement.indices)
         order = sorted(range(rank), key=lambda dimension: (name, dimension) in channels)
         if order == list(range(rank)):

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from tc_onnx.errors import InternalError
 from tc_onnx.fuse import reindex
 from tc_onnx.fuse.canonical import canonical
 from tc_onnx.fuse.channels import follow_memory, put_channels_last
 from tc_onnx.fuse.constants import recipe, take_constants
-from tc_onnx.fuse.convolutions import pad_ahead
 from tc_onnx.fuse.factors import hoist_factors, multiply_by_reciprocals
 from tc_onnx.fuse.grouping import group
 from tc_onnx.fuse.inline import inline
 from tc_onnx.fuse.long_reductions import split_long_reductions
+from tc_onnx.fuse.padding import pad_ahead
 from tc_onnx.fuse.policy import Appetite
 from tc_onnx.fuse.precision import Storage, narrow_stores, widen_temporaries
 from tc_onnx.fuse.program import Program
@@ -50,7 +51,7 @@ class Plan:
     calls: tuple[KernelCall, ...]
     originals: dict[str, Statement]  # for each tensor that moved, a view that gives it as it was defined
     recipes: dict[str, Comprehension]  # for each constant that is to be computed ahead of time from the given ones
-    saves_products: bool  # by an identity that rounds otherwise
+    uses_winograd: bool
 
     @property
     def written(self) -> set[str]:
@@ -98,11 +99,11 @@ def plan(
     def fastest(rivals: Sequence[Program]) -> int:
         return judge([[call.workload for call in calls_of(rival)] for rival in rivals]) if judge else 0
 
-    saves_products = appetite.saves_products and use_winograd(program, fastest)
+    uses_winograd = appetite.allows_winograd and use_winograd(program, fastest)
     program.rewrite(lambda whole: split_long_reductions(whole, expected))
     calls = calls_of(program)
     recipes = {name: recipe(program, name) for call in calls for name in call.inputs if name in program.prepared}
-    return Plan(calls, program.originals, recipes, saves_products)
+    return Plan(calls, program.originals, recipes, uses_winograd)
 
 
 def _call(
@@ -110,6 +111,8 @@ def _call(
 ) -> KernelCall:
     written = [statement.target for statement in statements]
     inputs = tuple(dict.fromkeys(r.tensor for s in statements for r in reads(s.value) if r.tensor not in written))
+    if any(tensor is not program.tensor(tensor.name) for tensor in inputs):
+        raise InternalError("fusion left a read of a tensor in a layout that it does not have")
     outputs = tuple(
         tensor
         for tensor in written

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tc_onnx.fuse.constants import as_weighting
 from tc_onnx.fuse.program import Program
 from tc_onnx.fuse.scale import Scale
+from tc_onnx.fuse.weighting import as_weighting
 from tc_onnx.kernels.structure import Axis, as_contraction, shared_axes, switches
 from tc_onnx.lang.ir import Statement, Var
 
@@ -25,12 +25,12 @@ class Appetite:
     merges_siblings: bool = False
     has_narrow_products: bool = False  # for which it pays to round an operand that a kernel has just computed
     packs_weights: bool = False  # and so wants vectors along their filters
-    saves_products: bool = False  # by identities that round otherwise
+    allows_winograd: bool = False
 
     @classmethod
     def of_cache(cls, cache: int) -> "Appetite":
         """For cores that each keep this many bytes close."""
-        return cls(cache, cache // 2, packs_weights=True, saves_products=True)
+        return cls(cache, cache // 2, packs_weights=True, allows_winograd=True)
 
 
 def is_worthwhile(

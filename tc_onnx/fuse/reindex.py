@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from tc_onnx.fuse.program import Program, divisions, new_indices, reshaped
 from tc_onnx.fuse.scale import Scale
+from tc_onnx.fuse.weighting import as_weighting
 from tc_onnx.kernels.structure import as_contraction
 from tc_onnx.lang.algebra import Simplifier, address, is_division, product
 from tc_onnx.lang.ir import Call, Expr, Read, Statement, Tensor, Var, index
@@ -66,8 +67,16 @@ def choose_layouts(program: Program) -> None:
 def split_at_factors(program: Program) -> None:
     """`Y(n) = X(n % 8, n / 8)` becomes `Y(a, b) = X(b, a)`, in the same memory."""
     for name in list(program.statements):
-        while _split(program, name, divisions(program.statements[name])):
+        while _split(program, name, _divisions_to_spare(program, program.statements[name])):
             pass
+
+
+def _divisions_to_spare(program: Program, statement: Statement) -> list[Expr]:
+    """A stencil's channels stay whole however they were shuffled, since its vectors are to run along them."""
+    if (weighting := as_weighting(program, statement)) is None or weighting.filters:
+        return divisions(statement)
+    channels = weighting.weights.variables.intersection(statement.indices)
+    return [node for node in divisions(statement) if node.variables.isdisjoint(channels)]
 
 
 def share_splits(program: Program) -> None:

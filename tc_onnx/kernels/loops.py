@@ -113,13 +113,14 @@ class PartialLoad(Load):
     """A vector of which only the first `count` lanes touch memory. The others read as 0."""
 
     count: Expr
+    pointer: Expr | None  # as that of an indirect load
 
     @property
     def operands(self) -> tuple[Expr, ...]:
-        return self.offset, self.count
+        return self.offset, self.count, *filter(None, [self.pointer])
 
     def with_operands(self, operands: Sequence[Expr]) -> Expr:
-        return PartialLoad(self.buffer, operands[0], self.dtype, operands[1])
+        return PartialLoad(self.buffer, operands[0], self.dtype, operands[1], self.pointer and operands[2])
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,7 @@ def _batch_norm(op: Operator) -> None:
 
     def value(at: Point) -> Expr:
         channel = at[own] or [index(0)]
-        # A temporary for the scale would cost a kernel of its own.
+        # A temporary for the scale would cost a kernel of its own, where its sources are not constants.
         scale = gain(*channel) / call("sqrt", variance(*channel) + op.attribute("epsilon"))
         return (x(*at) - mean(*channel)) * scale + bias(*channel)
 

@@ -56,6 +56,7 @@ class Operator(NodeView):
         super().__init__(node, tensors.graph)
         self.tensors = tensors
         self.statements: list[Statement] = []
+        self.dispensable: set[str] = set()  # outputs that have no statement, and no bearing on the others
 
     def input(self, position: int = 0) -> Tensor:
         return self.tensors[self.node.proto.input[position]]

@@ -1,5 +1,7 @@
 """Translates a graph's nodes into statements, and regions of them into comprehensions."""
 
+from itertools import chain
+
 from tc_onnx.graph.functions import dispute
 from tc_onnx.graph.model import Node
 from tc_onnx.graph.node_view import Unknown
@@ -35,6 +37,8 @@ class Translation:
         self.tensors = Tensors(graph)
         self.statements: dict[Node, list[Statement]] = {}
         self.refusals: dict[Node, str] = {}
+        self._needed = {name for node in chain(graph.nodes, *graph.bodies.values()) for name in node.inputs}
+        self._needed.update(graph.model.outputs, (name for call in graph.bodies for name in call.outputs))
         quantised = quantised_nodes(graph)
         for node in graph.nodes:
             try:
@@ -97,6 +101,7 @@ class Translation:
             raise Refused("one of its dimensions must be pinned, with --input-shapes or --dim") from None
         if op.unread_attributes:
             raise Refused(f"its attribute '{min(op.unread_attributes)}' is not supported")
-        if not {self.tensors[name] for name in node.outputs} <= {statement.target for statement in op.statements}:
+        wanted = (name for name in node.outputs if name in self._needed or name not in op.dispensable)
+        if not {self.tensors[name] for name in wanted} <= {statement.target for statement in op.statements}:
             raise Refused("its optional outputs are not supported")
         return [with_matching_extents(each, self.graph.conditions.get(node, ())) for each in op.statements]

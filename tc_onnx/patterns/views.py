@@ -40,6 +40,8 @@ def _dropout(op: Operator) -> None:
     op.result(lambda at: op.input()(*at))
     if op.has_output(1) and op.opset >= _FIRST_OPSET_WITH_A_CERTAIN_DROPOUT_MASK:
         op.result(lambda _: const(True, BOOL), 1)
+    else:
+        op.dispensable.update(op.node.outputs[1:])
 
 
 def _transpose(op: Operator) -> None:

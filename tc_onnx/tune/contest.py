@@ -142,7 +142,7 @@ class Estimation(Contest):
         """An estimate has no noise to average out."""
 
 
-def relay(workers: Workers, teams: Sequence[Sequence[Contest]], rounds: int) -> list[float]:
+def team_seconds(workers: Workers, teams: Sequence[Sequence[Contest]], rounds: int) -> list[float]:
     """The seconds that each team's winners take together, all in one race. A team that lacks one never finishes."""
     runners = [contest for team in teams for contest in team if contest.times]
     kernels, weight_bytes = [contest.winner for contest in runners], teams[0][0].weight_bytes

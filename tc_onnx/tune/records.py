@@ -5,7 +5,8 @@ import json
 import os
 import tempfile
 import warnings
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from tc_onnx.kernels.workload import Schedule, Variants, Workload
@@ -13,7 +14,7 @@ from tc_onnx.tune.backend import Backend
 
 FORMAT = 1
 # Raised whenever a schedule comes to mean other code, so that old winners are searched for again.
-GENERATOR_VERSION = 2
+GENERATOR_VERSION = 3
 
 _ESTIMATE = "estimated_seconds"
 
@@ -40,6 +41,12 @@ class Key:
             threads,
             f"tc-onnx {GENERATOR_VERSION}; {compiler}",
         )
+
+    @classmethod
+    def of_race(cls, rivals: Sequence[Sequence[Workload]], backend: Backend) -> "Key":
+        """For the choice among several sequences of kernels."""
+        digests = " or ".join("+".join(cls.of(workload, backend).digest for workload in rival) for rival in rivals)
+        return replace(cls.of(rivals[0][0], backend), comprehension=digests)
 
     @property
     def digest(self) -> str:

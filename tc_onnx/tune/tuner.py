@@ -1,5 +1,6 @@
 """Tunes all of a model's kernels within one budget."""
 
+import math
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +9,7 @@ from dataclasses import dataclass, replace
 from tc_onnx.kernels.workload import Variants, Workload
 from tc_onnx.tune.backend import Backend, Kernel
 from tc_onnx.tune.bench import Bench
-from tc_onnx.tune.contest import Contest, Estimation, build, combine, relay
+from tc_onnx.tune.contest import Contest, Estimation, build, combine, team_seconds
 from tc_onnx.tune.records import Cache, Key, Record
 from tc_onnx.tune.search import Genome
 from tc_onnx.tune.workers import Failure, Workers
@@ -17,6 +18,7 @@ _FIRST_ROUNDS, _SEARCH_ROUNDS, _PLAYOFF_ROUNDS = 3, 11, 41
 _FIRST_SHARE = 0.5  # of the budget, for the typical sizes if there are others; their search starts from its winners
 _RIVALS_SHARE = 0.2  # of the budget, for choosing among identities
 _DOUBT = 1.05
+_WINNER = "winner"  # the one knob in the record of a race
 _RELEASE_SECONDS = 60
 
 Progress = Callable[[str, float | None], None]  # what is happening, and the fraction done if that is known
@@ -34,7 +36,7 @@ class Tuner:
         self.budget = budget
         self._spent = 0.0
         self._results: dict[Workload, Tuned | Failure] = {}
-        self._verdicts: dict[tuple[tuple[Workload, ...], ...], int] = {}
+        self._verdicts: dict[Key, int] = {}
 
     def tune(self, uses: Mapping[Workload, int]) -> dict[Workload, Tuned | Failure]:
         """The best kernel for each workload, given how often the model runs it. None is tuned twice."""
@@ -63,15 +65,27 @@ class Tuner:
 
         The first is expected to be, and is taken unless another is clearly faster. The race comes out of the budget.
         """
-        key, started = tuple(map(tuple, rivals)), time.monotonic()
-        if key not in self._verdicts and not self.backend.estimator and self._spent < _RIVALS_SHARE * self.budget:
-            self.progress("Timing ways to compute a convolution", None)
-            contests = {w: Contest(w, self.backend, self.workers, weight_bytes) for rival in rivals for w in rival}
-            self._enter({contest: [contest.search.first_choice] for contest in contests.values()})
-            seconds = relay(self.workers, [[contests[w] for w in rival] for rival in rivals], _SEARCH_ROUNDS)
-            self._verdicts[key] = min(range(len(rivals)), key=lambda n: seconds[n] * (_DOUBT if n else 1))
-            self._spent += time.monotonic() - started
-        return self._verdicts.get(key, 0)
+        if (key := Key.of_race(rivals, self.backend)) not in self._verdicts:
+            record = self.cache.get(key) or self._race(key, rivals, weight_bytes)
+            self._verdicts[key] = record.schedule.get(_WINNER, 0) % len(rivals) if record else 0
+        return self._verdicts[key]
+
+    def _race(self, key: Key, rivals: Sequence[Sequence[Workload]], weight_bytes: int) -> Record | None:
+        if self.backend.estimator or self._spent >= _RIVALS_SHARE * self.budget:
+            return None
+        self.progress("Timing ways to compute the same", None)
+        started = time.monotonic()
+        contests = {w: Contest(w, self.backend, self.workers, weight_bytes) for rival in rivals for w in rival}
+        self._enter({contest: [contest.search.first_choice] for contest in contests.values()})
+        seconds = team_seconds(self.workers, [[contests[w] for w in rival] for rival in rivals], _SEARCH_ROUNDS)
+        self._spent += time.monotonic() - started
+        for contest in contests.values():
+            _warn_of_losses(contest)
+        winner = min(range(len(rivals)), key=lambda n: seconds[n] * (_DOUBT if n else 1))
+        if not math.isfinite(seconds[winner]):
+            return None
+        self.cache.put(record := Record(key, {_WINNER: winner}, seconds[winner], None, len(rivals), self.budget))
+        return record
 
     def _start(self, records: Mapping[Contest, Record | None]) -> dict[Contest, Record]:
         """Gives each contest a checked kernel. Returns the records that need no further search."""
@@ -161,9 +175,7 @@ class Tuner:
     ) -> Tuned | Failure:
         if not contest.times:
             return contest.failures[0]
-        if failures := contest.failures:
-            lost = f"{len(failures)} candidates for {contest.workload.name} were lost"
-            warnings.warn(f"{lost}; the first: {failures[0].reason}", stacklevel=1)
+        _warn_of_losses(contest)
         best, is_estimate = contest.ranking[0], isinstance(contest, Estimation)
         record = settled or Record(
             Key.of(contest.workload, self.backend),
@@ -176,6 +188,12 @@ class Tuner:
         )
         kernel, variants = combined or (contest.winner, {})
         return Tuned(kernel, replace(record, variants=variants))
+
+
+def _warn_of_losses(contest: Contest) -> None:
+    if failures := contest.failures:
+        lost = f"{len(failures)} candidates for {contest.workload.name} were lost"
+        warnings.warn(f"{lost}; the first: {failures[0].reason}", stacklevel=1)
 
 
 def _stored(record: Record, variants: list[Contest]) -> Variants:

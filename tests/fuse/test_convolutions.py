@@ -53,6 +53,30 @@ def test_the_kernels_of_a_random_network(seed, tmp_path, runner, toolchain):
         assert relative_error(run_translation(translation, feed, run=run), oracle(model, feed)) < 2e-5
 
 
+@pytest.mark.parametrize("seed", range(10 * SEEDS.start, 10 * SEEDS.stop))
+def test_the_plan_of_a_random_network(seed, tmp_path):
+    model, [feed, *_] = random_convnet(seed)
+    assert relative_error(run_translation(translate(model, tmp_path), feed), oracle(model, feed)) < 2e-5
+
+
+@pytest.mark.parametrize("last", ["MaxPool<kernel_shape=[2, 2]>(c)", "MatMul(c, m)", "ReduceMax(c, axes)"])
+def test_an_output_that_is_a_reduction_reads_the_new_layout(tmp_path, last):
+    text = f"g (float[1, 16, 16, 16] x) => (y) {{ c = Conv<pads=[1, 1, 1, 1]>(x, w)  y = {last} }}"
+    model = model_from_text(text, w=normal(16, 16, 3, 3), m=normal(16, 5), axes=[2])
+    feed = {"x": normal(1, 16, 16, 16)}
+    assert relative_error(run_translation(translate(model, tmp_path), feed), oracle(model, feed)) < 1e-5
+
+
+def test_a_tile_does_not_read_what_a_slice_has_cut_off(tmp_path):
+    text = """g (float[1, 200, 32] x) => (y) {
+        s = Slice(x, start, end, axis)  t = Transpose<perm=[0, 2, 1]>(s)  y = Conv<pads=[2, 0]>(t, w)
+    }"""
+    model, x = model_from_text(text, w=normal(32, 32, 3), start=[0], end=[97], axis=[1]), normal(1, 200, 32)
+    x[:, 97:] = np.nan
+    assert plan_of(model, tmp_path).uses_winograd
+    assert relative_error(run_translation(translate(model, tmp_path), {"x": x}), oracle(model, {"x": x})) < 1e-5
+
+
 @pytest.mark.parametrize(("size", "taps"), [(n, taps) for n in toom_cook.POINTS for taps in range(2, n)])
 def test_each_size_of_tile_filters_exactly(size, taps):
     """The data's maps are linear, so evaluating them on unit vectors gives their matrices."""
@@ -74,7 +98,7 @@ def test_each_size_of_tile_filters_exactly(size, taps):
 def test_a_wide_convolution_takes_a_quarter_of_the_products(tmp_path):
     text = "g (float[1, 32, 24, 24] x) => (y) { y = Conv<pads=[1, 1, 1, 1]>(x, w) }"
     model = model_from_text(text, w=normal(32, 32, 3, 3))
-    direct = plan_of(model, tmp_path, replace(CPU_APPETITE, saves_products=False))
+    direct = plan_of(model, tmp_path, replace(CPU_APPETITE, allows_winograd=False))
     assert multiply_adds(direct) == 24 * 24 * 32 * 32 * 9
     assert multiply_adds(plan_of(model, tmp_path)) == multiply_adds(direct) // 4
 
@@ -121,3 +145,32 @@ def test_a_judge_picks_among_close_ways(tmp_path):
     model = model_from_text("g (float[1, 32, 96] x) => (y) { y = Conv<pads=[1, 1]>(x, w) }", w=normal(32, 32, 3))
     first, last = (plan_of(model, tmp_path, judge=lambda rivals, n=n: n % len(rivals)) for n in (0, -1))
     assert multiply_adds(first) == multiply_adds(plan_of(model, tmp_path)) != multiply_adds(last)
+
+
+def test_a_batch_norm_takes_no_root_at_run_time(tmp_path):
+    text = "g (float[1, 8, 9, 9] x) => (y) { c = Conv(x, w)  y = BatchNormalization(c, gain, b, b, variance) }"
+    weights = {"w": normal(16, 8, 3, 3), "gain": normal(16), "b": normal(16, seed=1), "variance": normal(16) ** 2}
+    model, feed = model_from_text(text, **weights), {"x": normal(1, 8, 9, 9)}
+    assert not any("sqrt" in call.workload.source for call in plan_of(model, tmp_path).calls)
+    assert relative_error(run_translation(translate(model, tmp_path), feed), oracle(model, feed)) < 1e-6
+
+
+def test_work_on_constants_stays_under_its_guard():
+    [shifted] = parse("""def shifted(float(3, 8) X, float(8) G) -> (Y) {
+        Y(i, c) = c >= 1 ? X(i, c) * sqrt(fabs(G(c - 1))) : 0.0 where c in 0:8
+    }""").values()
+    x, gain = arrays = [normal(3, 8), normal(8)]
+    expected = x * np.sqrt(np.abs([0, *gain[:-1]]), dtype=np.float32)
+    assert relative_error(run_plan(fused(shifted, ["G"]), shifted, arrays), [expected]) < 1e-6
+
+
+def test_shuffled_channels_stay_whole_in_a_stencil(tmp_path):
+    text = """g (float[1, 40, 9, 9] x) => (y) {
+        c = Conv<group=4>(x, w)  r = Reshape(c, apart)  t = Transpose<perm=[0, 2, 1, 3, 4]>(r)  s = Reshape(t, whole)
+        d = Conv<group=40, pads=[1, 1, 1, 1]>(s, filter)  y = Conv<group=4>(d, w)
+    }"""
+    weights = {"w": normal(40, 10, 1, 1), "filter": normal(40, 1, 3, 3)}
+    model = model_from_text(text, apart=[1, 4, 10, 9, 9], whole=[1, 40, 9, 9], **weights)
+    assert [s.target.sizes[-1] for s in statements_of(plan_of(model, tmp_path)) if s.reduction] == [10, 40, 10]
+    feed = {"x": normal(1, 40, 9, 9)}
+    assert relative_error(run_translation(translate(model, tmp_path), feed), oracle(model, feed)) < 1e-6

@@ -109,6 +109,22 @@ def test_sixteen_lanes_compute_the_same(runner):
     assert_allclose(y, evaluate(workload.comprehension, MATMUL_INPUTS)[0], atol=1e-5)
 
 
+def test_a_plain_loop_chooses_between_two_reads(runner):
+    workload = workload_of("""def twice(float(3, 6, 27) X) -> (Y) {
+        T(i, j) +=! X(i, j, k)
+        M(i, j) = T(i, j) / 27.0
+        Y(i, j) = i < 3 ? M(i, j) : M(i - 3, j) where i in 0:6, j in 0:6
+    }""")
+    schedule, x = {"tasks": 8, "blocks0": 2, "0.rows": 3, "0.vectors": 2, "1.rows": 1, "1.vectors": 1}, normal(3, 6, 27)
+    [y] = runner.run(generate(workload, runner.toolchain.host, schedule), [x])
+    assert_allclose(y, np.tile(x.mean(-1), (2, 1)), atol=1e-6)
+
+
+def test_rows_a_page_apart_do_not_outnumber_the_ways_of_the_cache():
+    source = "def f(float(196, 1024) A, float(1024, 256) W) -> (Y) { Y(i, j) +=! A(i, k) * W(k, j) }"
+    assert first_choice(workload_of(source, "W"), Target(AVX512)).schedule["0.rows"] <= 8
+
+
 @pytest.mark.skipif(not shutil.which("clang"), reason="clang is not installed")
 def test_clang_builds_the_same_kernels(monkeypatch, tmp_path):
     monkeypatch.setenv("CC", "clang")

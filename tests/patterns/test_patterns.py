@@ -112,3 +112,9 @@ def test_every_pattern_has_a_case():
 def test_a_refusal_has_its_reason(tmp_path, text, reason):
     [found] = translate(model_from_text(text), tmp_path).refusals.values()
     assert reason in found
+
+
+@pytest.mark.parametrize(("outputs", "is_refused"), [("y", False), ("y, bool[4] m", True)])
+def test_an_old_dropout_stays_only_if_its_mask_is_read(tmp_path, outputs, is_refused):
+    model = model_from_text(f"g (float[4] x) => ({outputs}) {{ y, m = Dropout(x) }}", opset=10)
+    assert bool(translate(model, tmp_path).refusals) == is_refused

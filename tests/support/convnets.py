@@ -7,6 +7,10 @@ from onnx import TensorProto, helper
 
 from tests.support.models import Network, normal
 
+_BLOCKS = (
+    "dense", "dense", "residual", "inverted", "strided", "grouped", "transposed", "branches", "pool", "causal", "mean",
+)  # fmt: skip
+
 
 def random_convnet(seed):
     """A model and its feeds. A third of the models have open sizes, and a feed at each of three."""
@@ -26,9 +30,7 @@ def random_convnet(seed):
 
     for _ in range(choose([1, 2, 3])):
         width, taps = choose([16, 24, 35]), choose([3, 3, 5, 7][: 5 - rank])
-        match choose(
-            ["dense", "dense", "residual", "inverted", "strided", "grouped", "transposed", "branches", "pool"]
-        ):
+        match choose(_BLOCKS):
             case "dense":
                 x, channels = activation(conv(x, channels, width, taps, dilation=choose([1, 1, 2]))), width
             case "residual":
@@ -55,6 +57,12 @@ def random_convnet(seed):
             case "pool":
                 x, channels = conv(x, channels, width, 3), width
                 x = net.op(choose(["MaxPool", "AveragePool"]), x, kernel_shape=[3] * rank, pads=[1] * 2 * rank)
+            case "causal":
+                x = net.op("Slice", conv(x, channels, 32, 1), *(np.array([n]) for n in (0, 11, 2)))
+                x = net.op("Conv", x, net.random(width, 32, *[3] * rank), pads=[2] * rank + [0] * rank)
+                channels = width
+            case "mean":
+                x, channels = net.op("ReduceMean", conv(x, channels, width, 3), axes=[choose([2, -1])]), width
     shape = ["n", first, *("hw"[:rank])] if is_open else [choose([1, 2]), first, *lengths]
     model = net.model("convnet", [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)], None, 17, 8)
     shapes = [[1, first, *lengths], [2, first, *[9, 5][:rank]], [1, first, *[1] * rank]] if is_open else [shape]

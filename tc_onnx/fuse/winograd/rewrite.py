@@ -4,9 +4,10 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 
-from tc_onnx.fuse.convolutions import Convolution, through_activation
+from tc_onnx.fuse.convolutions import Convolution
 from tc_onnx.fuse.program import Program
 from tc_onnx.fuse.winograd import toom_cook
+from tc_onnx.fuse.winograd.activation import through_activation
 from tc_onnx.fuse.winograd.tiles import Tiles
 from tc_onnx.kernels.structure import switch
 from tc_onnx.lang.dtypes import FLOAT
@@ -43,7 +44,8 @@ class Rewrite:
         for point, (tap, count) in zip(self.points, taps.items(), strict=True):
             rows = toom_cook.weight_map(self.size, number(count))
             shares.append(switch(point, [switch(tap, [const(float(x), FLOAT) for x in row]) for row in rows]))
-        kept = sorted((v for v in extents if v in weights.variables - taps.keys()), key=self.statement.indices.count)
+        order = [*self.convolution.depth, *self.statement.indices]
+        kept = [variable for variable in order if variable in weights.variables]
         shape = self.points | {variable: extents[variable] for variable in kept}
         target = Tensor(self.program.new_name(), FLOAT, tuple(shape.values()))
         value = reduce(lambda a, b: a * b, shares) * weights

@@ -82,6 +82,7 @@ class Tiles:
             for v, extent in zip(self.statement.indices, self.statement.target.shape, strict=True)
         ]
         for name in [name for name in tiled if self._may_grow(name)]:
+            assert tiled[name].dtype == program.tensor(name).dtype == FLOAT  # or it would be stored in another type
             program.move(self.view(program.statements[name], tiled[name], padded), list)
             program.aliases.add(name)
 

@@ -11,12 +11,12 @@ from tc_onnx.kernels.workload import Schedule
 from tc_onnx.lang.algebra import Simplifier, is_call
 from tc_onnx.lang.dtypes import FLOAT
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Statement, Var
-from tc_onnx.lang.traverse import substitute, walk
+from tc_onnx.lang.traverse import reads, substitute, walk
 
 # In cycles of a core with two vector multiply-add units and two vector loads per cycle.
 _SECONDS_PER_CYCLE = 1 / 3e9
 _LATENCY = 4
-_OPERATION = 0.5
+_OPERATION, _LOAD = 0.5, 0.6
 _SLOW_OPERATIONS = {"div": 3.5, "sqrt": 5, "exp": 8, "log": 12, "erf": 10, "tanh": 9, "max": 1, "min": 1}
 _LOAD_STALL, _SPILL, _CROWDING = 1 / 16, 2, 3
 _LOOP_STEP, _LOOP_ENTRY, _LANE_FOLD = 0.4, 12, 10
@@ -28,6 +28,8 @@ _EXPOSED = 0.2  # the share of a cache transfer that arithmetic does not hide
 _PREFETCH_PER_BYTE = 1 / 64
 _STREAMS_IN_CACHE = 4  # tiles whose parts of the large tensors are in a core's cache at once
 _CONFLICTS = 8  # how much more cache a strided operand seems to fill
+_PAGE = 4096  # bytes, of one way of the L1 cache
+_CROWDED_SET, _THRASHING = 0.08, 1.5
 _CODE_SIZE = 1e-5  # for each unrolled operation; it breaks ties in favour of kernels that compile quickly
 _SPARE_THREADS = 0.002  # for each halving of the tasks below 32: a bundle may meet more threads than now
 
@@ -82,7 +84,7 @@ class CostModel:
                 vectors = math.ceil(columns / nest.lanes)
                 block = steps * (self._step(nest, rows, vectors) + _LOOP_STEP / nest.unroll)
                 if nest.roles.family is not Family.REDUCTION:
-                    cells, lone_lanes = rows * vectors, rows * (columns % nest.lanes)
+                    cells, lone_lanes = rows * vectors, 0 if nest.has_masks else rows * (columns % nest.lanes)
                     block += cells * finish * (1 + 1 / min(cells * len(nest.stage.stores), _LATENCY))
                     block += lone_lanes + (_LOOP_ENTRY if steps else _LOOP_STEP)
                 if nest.roles.contraction:
@@ -123,7 +125,18 @@ class CostModel:
         spilled = max(0, cells + min(vectors, rows) + 1 - registers)
         spilled += max(0, cells + vectors + 1 - registers) * (rows > 1)
         loads = rows + vectors
-        return max(cells * _OPERATION, loads * _OPERATION, _LATENCY) + loads * _LOAD_STALL + _SPILL * spilled
+        cycles = max(cells * _OPERATION, loads * _LOAD, _LATENCY) + loads * _LOAD_STALL + _SPILL * spilled
+        return cycles * self._thrashing(nest, rows)
+
+    def _thrashing(self, nest: Nest, rows: int) -> float:
+        """The slowdown where rows lie a multiple of a page apart, and so compete for one set of the L1 cache."""
+        root, row, contraction = nest.stage.root, nest.roles.row, nest.roles.contraction
+        steps = [stride(read, row, root) for read in reads(contraction.left)] if contraction and row else []
+        if not steps or not steps[-1]:
+            return 1.0
+        sets = _PAGE // math.gcd(_PAGE, steps[-1] * FLOAT.itemsize)
+        fullness = math.ceil(rows / sets) / (self.target.caches[0] // _PAGE)
+        return _THRASHING if fullness > 1 else 1 + _CROWDED_SET * max(0.0, fullness - 0.5)
 
     def _traffic(self, nest: Nest, extents: dict[Var, int], box: dict[Var, int], tiles: int) -> float:
         """Waiting for a stage's own temporaries and streams. `box` has each index's steps within a tile."""

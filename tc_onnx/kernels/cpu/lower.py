@@ -142,7 +142,7 @@ class _Lowering:
             loops = Nest(copy, Roles(Family.PLAIN))
             if width:
                 roles = Roles(Family.COPY, lane, indices[-2] if len(indices) > 1 else None)
-                loops = Nest(copy, roles, nest.lanes, vectors=nest.vectors)
+                loops = Nest(copy, roles, nest.lanes, vectors=nest.vectors, has_masks=nest.has_masks)
             period = product([self.tile_counts[axis] for axis in axes_that_reuse(operand, nest, self.tiling)])
             is_due = call("or", call("eq", tile, first), call("eq", tile % period, 0))
             # A product of no points reads nothing, and then its operand need not have a value.

@@ -1,11 +1,12 @@
 /* A small thread pool that runs kernels outside ONNX Runtime. It deals out tasks as ONNX Runtime's does: each
  * thread starts on its own contiguous share, then helps with the others. One caller at a time. Follows runtime.h. */
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
 
-enum { CACHE_LINE = 64, SPINS_BEFORE_SLEEP = 1 << 16 };
+enum { CACHE_LINE = 64, SPINS_BEFORE_YIELD = 1 << 10, SPINS_BEFORE_SLEEP = 1 << 16 };
 
 typedef struct tc_pool tc_pool;
 
@@ -28,7 +29,9 @@ struct tc_pool {
     tc_share shares[];
 };
 
-static void relax(void) {
+/* The thread that is waited for may be queued on this very core. */
+static void relax(unsigned spins) {
+    if (spins % SPINS_BEFORE_YIELD == SPINS_BEFORE_YIELD - 1) sched_yield();
 #ifdef __x86_64__
     __builtin_ia32_pause();
 #endif
@@ -55,7 +58,7 @@ static void *serve(void *argument) {
     tc_share *share = argument;
     tc_pool *pool = share->pool;
     for (size_t seen = 0;; seen++) {
-        for (int spins = 0; spins < SPINS_BEFORE_SLEEP && pool->round == seen; spins++) relax();
+        for (unsigned spins = 0; spins < SPINS_BEFORE_SLEEP && pool->round == seen; spins++) relax(spins);
         if (pool->round == seen) {
             pthread_mutex_lock(&pool->lock);
             while (pool->round == seen) pthread_cond_wait(&pool->wake, &pool->lock);
@@ -85,7 +88,7 @@ static void parallel_for(const tc_runtime *runtime, void (*task)(void *, size_t)
     }
     start_round(pool);
     work(pool, 0);
-    while (pool->busy) relax();
+    for (unsigned spins = 0; pool->busy; spins++) relax(spins);
 }
 
 /* The pool has fewer threads than asked for if the system refuses some. */

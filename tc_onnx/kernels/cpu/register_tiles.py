@@ -49,7 +49,7 @@ class StageLoops:
         self.root, self.roles = nest.stage.root, nest.roles
         self.spans, self.lookahead = spans, lookahead if self.roles.contraction else None
         self.lane = builder.new_index("lane", index(nest.lanes))
-        self.vectoriser = cache(partial(Vectoriser, builder, self.lane, nest.lanes))  # for a count of real lanes
+        self.vectoriser = cache(partial(Vectoriser, builder, self.lane, nest.lanes, nest.has_masks))  # for a count
         self._unroll = nest.unroll  # in the block that is being emitted
         self._share = self._open_share()
 

@@ -54,6 +54,7 @@ class Nest:
     stages_right: bool = False
     prefetch: int = 0
     strands: int = 1
+    has_masks: bool = False
 
     @property
     def width(self) -> int:
@@ -131,7 +132,8 @@ class Schedules:
         )
         stages_right = roles.contraction is not None and not roles.packable and copies == 1
         prefetch = schedule.get(f"{number}.prefetch", 0)
-        return Nest(stage, roles, self.target.lanes, rows, vectors, unroll, stages_right, prefetch, strands)
+        lanes, has_masks = self.target.lanes, self.target.instructions.has_masks
+        return Nest(stage, roles, lanes, rows, vectors, unroll, stages_right, prefetch, strands, has_masks)
 
     def _tiles_that_bound_scratch(self) -> int:
         """Temporaries that overflow the cache get only so many rows, so attention's grow with its length alone."""

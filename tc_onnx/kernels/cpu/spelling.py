@@ -30,10 +30,11 @@ class CSpeller(Speller):
             case Either(condition, buffer, offset, other):
                 return f"tc_either({self(condition)}, {self.name(buffer)}, {self(offset)}, {self.name(other)})", ATOM
             case IndirectLoad(_, offset, dtype, pointer):
-                place = f"(const float *){self(pointer)} + {self(offset, UNARY)}"
+                place = self._from(pointer, offset)
                 return (f"tc_load({place})", ATOM) if dtype.lanes > 1 else (f"*({place})", UNARY)
-            case PartialLoad(buffer, offset):
-                return f"tc_load_first(&{self.element(buffer, offset)}, {self(expr.count)})", ATOM
+            case PartialLoad(buffer, offset, _, count, pointer):
+                place = self._from(pointer, offset) if pointer else f"&{self.element(buffer, offset)}"
+                return f"tc_load_first({place}, {self(count)})", ATOM
             case Load(buffer, offset) if expr.dtype.lanes > 1:
                 return f"tc_load(&{self.element(buffer, offset)})", ATOM
             case Call(op) if expr.dtype.lanes > 1 and op not in _BUILT_IN:
@@ -62,6 +63,9 @@ class CSpeller(Speller):
                 yield f"return TC_{fault.name};"
             case _:
                 yield from super().step(step)
+
+    def _from(self, pointer: Expr, offset: Expr) -> str:
+        return f"(const float *){self(pointer)} + {self(offset, UNARY)}"
 
     def _vector(self, expr: Call) -> Spelled:
         args = self.arguments(expr.args)

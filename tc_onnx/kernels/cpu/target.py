@@ -16,6 +16,7 @@ class InstructionSet:
     registers: int
     features: tuple[str, ...] = ()  # beyond the architecture's baseline, as the compiler names them
     machine: str | None = None  # the architecture, as a compiler's triple names it
+    has_masks: bool = False  # with which a part of a vector is loaded and stored as cheaply as a whole one
 
     @property
     def flags(self) -> list[str]:
@@ -25,7 +26,9 @@ class InstructionSet:
         return self.machine == other.machine and set(self.features) >= set(other.features)
 
 
-AVX512 = InstructionSet("avx512", 16, 32, ("avx2", "fma", "avx512f", "avx512vl", "avx512dq", "avx512bw"), X86_64)
+AVX512 = InstructionSet(
+    "avx512", 16, 32, ("avx2", "fma", "avx512f", "avx512vl", "avx512dq", "avx512bw"), X86_64, has_masks=True
+)
 AVX2 = InstructionSet("avx2", 8, 16, ("avx2", "fma"), X86_64)
 NEON = InstructionSet("neon", 4, 32, (), AARCH64)
 PORTABLE = InstructionSet("portable", 4, 16)

@@ -19,7 +19,8 @@ from tc_onnx.kernels.cpu.target import AARCH64, Target, host_target, this_machin
 # Contraction is off so that each operation rounds as written. Kernels ask for each fused multiply-add.
 _FLAGS = ("-std=gnu11", "-O2", "-g0", "-fPIC", "-fwrapv", "-ffp-contract=off", "-fno-math-errno")
 # gcc would otherwise move each value next to its use, and undo the lockstep order of vector operations.
-_GCC_FLAGS = ("-fno-tree-ter",)
+# With AVX-512, gcc 12 gets the masked loads wrong that it makes of a plain loop's guards.
+_GCC_FLAGS = ("-fno-tree-ter", "-fno-tree-loop-if-convert")
 # On aarch64 it would also start a tile's loads so early that its accumulators spill.
 _GCC_AARCH64_FLAGS = ("-fno-schedule-insns",)
 _ZIG = (sys.executable, "-m", "ziglang", "cc", "-mcpu=baseline")

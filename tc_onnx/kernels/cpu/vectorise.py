@@ -2,7 +2,7 @@
 
 from tc_onnx.kernels.builder import Builder
 from tc_onnx.kernels.cpu.vector_math import EXPANSIONS, op, splat
-from tc_onnx.kernels.loops import Load, PartialLoad
+from tc_onnx.kernels.loops import IndirectLoad, Load, PartialLoad
 from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.dtypes import BOOL, FLOAT, INDEX, INT32
 from tc_onnx.lang.ir import Call, Const, Expr, Var, call, cast, const, index
@@ -23,8 +23,9 @@ class Vectoriser:
     Only the first `count` lanes are real. The others read as 0 or repeat the last real one, and touch no other memory.
     """
 
-    def __init__(self, builder: Builder, lane: Var, lanes: int, count: Expr) -> None:
+    def __init__(self, builder: Builder, lane: Var, lanes: int, has_masks: bool, count: Expr) -> None:
         self.builder, self.lane, self.lanes, self.count = builder, lane, lanes, count
+        self._goes_lane_by_lane = isinstance(count, Const) and not has_masks  # at the end of a row
         self._real_lanes = [builder.simplify(call("min", count - 1, n)) for n in range(lanes)]
         self._vectors: dict[Expr, Expr] = {}
 
@@ -82,7 +83,8 @@ class Vectoriser:
         first, dtype = self._at(element.offset, 0), element.dtype.with_lanes(self.lanes)
         if self.count is index(self.lanes) or element.buffer.padded:
             return element.at(first, dtype)
-        return None if isinstance(self.count, Const) else PartialLoad(element.buffer, first, dtype, self.count)
+        pointer = element.pointer if isinstance(element, IndirectLoad) else None
+        return None if self._goes_lane_by_lane else PartialLoad(element.buffer, first, dtype, self.count, pointer)
 
     def _uniform(self, condition: Expr) -> Expr | None:
         """The condition without the lane in it, if all lanes agree: `8 * n + lane < 64` is `n < 8`."""

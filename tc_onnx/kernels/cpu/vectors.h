@@ -108,7 +108,7 @@ TC_INLINE tc_floats tc_sqrt(tc_floats a) {
 }
 #endif
 
-/* The end of a row whose length is known only at run time. Lanes from `count` on touch no memory. */
+/* The end of a row. Lanes from `count` on touch no memory. */
 TC_INLINE tc_ints tc_first_lanes_int(int64_t count) {
     tc_ints numbers;
     for (int n = 0; n < TC_LANES; n++) numbers[n] = n;
