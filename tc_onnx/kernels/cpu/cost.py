@@ -18,7 +18,7 @@ _SECONDS_PER_CYCLE = 1 / 3e9
 _LATENCY = 4
 _OPERATION, _LOAD = 0.5, 0.6
 _SLOW_OPERATIONS = {"div": 3.5, "sqrt": 5, "exp": 8, "log": 12, "erf": 10, "tanh": 9, "max": 1, "min": 1}
-_LOAD_STALL, _SPILL, _CROWDING = 1 / 16, 2, 3
+_LOAD_STALL, _SPILL, _CROWDING = 1 / 20, 2, 3
 _LOOP_STEP, _LOOP_ENTRY, _LANE_FOLD = 0.4, 12, 10
 _TILE, _TASK, _DISPATCH = 20, 150, 5000
 _BYTES_PER_CYCLE = (128, 16, 6)  # from L2, L3 and memory
@@ -124,8 +124,8 @@ class CostModel:
         # Beside the accumulators a tile holds one broadcast, and the loaded vectors if several rows use them.
         spilled = max(0, cells + min(vectors, rows) + 1 - registers)
         spilled += max(0, cells + vectors + 1 - registers) * (rows > 1)
-        loads = rows + vectors
-        cycles = max(cells * _OPERATION, loads * _LOAD, _LATENCY) + loads * _LOAD_STALL + _SPILL * spilled
+        stalls = (2 * rows + vectors) * _LOAD_STALL  # a broadcast also takes a turn in a vector unit
+        cycles = max(cells * _OPERATION, (rows + vectors) * _LOAD, _LATENCY) + stalls + _SPILL * spilled
         return cycles * self._thrashing(nest, rows)
 
     def _thrashing(self, nest: Nest, rows: int) -> float:

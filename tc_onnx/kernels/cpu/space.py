@@ -176,10 +176,11 @@ class Schedules:
             loads = max(1, len({read for _, value in self.stages[number].stores for read in reads(value)}))
             tall, wide = max(1, _MOST_LOADS // loads), max(2, _MOST_LOADS // 3 // loads)
             return {"rows": up_to(min(height, tall), 1, 2, 3, 4), "vectors": up_to(min(width, wide), 1, 2, 3, 4, 6, 8)}
-        most = self.target.instructions.registers // 2
+        registers = self.target.instructions.registers
+        most = registers // 2
         space = {
             "rows": up_to(height, *range(1, most + 1)),
-            "vectors": up_to(width, *range(1, most + 1)),
+            "vectors": up_to(width, *range(1, (most if height <= _FEW_ROWS else most // 2) + 1)),
             "unroll": up_to(extents[root.reduced[-1][0]], 1, 2, 4, 8),
         }
         if roles.packable:
@@ -188,7 +189,7 @@ class Schedules:
                 space["strands"] = (1, 2, 4)
             if roles.row and root.extents[roles.row].variables:
                 # One packing serves all sizes, so it must leave registers for more rows than are typical.
-                widest = (self.target.instructions.registers - 1) // (_FEWEST_OPEN_ROWS + 1)
+                widest = (registers - 1) // (_FEWEST_OPEN_ROWS + 1)
                 space["rows"] = up_to(height, *range(_FEWEST_OPEN_ROWS, most + 1))
                 space["vectors"] = up_to(width, *range(1, widest + 1))
         elif is_contiguous(roles.contraction.right, roles.lane, root):
