@@ -77,7 +77,7 @@ class Speller(ABC):
                 return "({})({} ? {} : {})".format(self.type(expr.dtype), *(self(arg, 8) for arg in args)), UNARY
         assert isinstance(expr, Call)
         name = {"abs": "fabs"}.get(expr.op, expr.op)
-        if name not in OPERATORS or OPERATORS[name][0] is not Kind.REAL:
+        if name not in OPERATORS or OPERATORS[name][0] not in (Kind.REAL, Kind.SPECIAL):
             raise InternalError(f"'{expr.op}' on {expr.dtype} has no spelling in C")
         return f"{self.math_prefix}{name}{'f' * (expr.dtype == FLOAT)}({self.arguments(expr.args)})", ATOM
 

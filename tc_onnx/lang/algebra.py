@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,7 +14,10 @@ from tc_onnx.lang.linear import Linear, factors
 
 Bounds = tuple[float, float]  # inclusive; whole numbers or infinities
 
-_ARITHMETIC = {"add", "sub", "neg", "mul", "div", "mod", "min", "max"}
+_ARITHMETIC: dict[str, Callable[..., int]] = {
+    "add": operator.add, "sub": operator.sub, "neg": operator.neg, "mul": operator.mul,
+    "div": operator.floordiv, "mod": operator.mod, "min": min, "max": max,
+}  # fmt: skip
 _ORDERINGS = {"lt": (-1, -1), "le": (-1, 0), "gt": (1, -1), "ge": (1, 0)}
 
 
@@ -112,6 +116,8 @@ class Simplifier:
         match expr:
             case Call("and" | "or", (Const() as fixed, other) | (other, Const() as fixed)):
                 return other if fixed.value == (expr.op == "and") else fixed
+            case Call(op, (Const(a), Const(b))) if op in _ARITHMETIC and expr.dtype.kind in "iu":
+                return expr if op in ("div", "mod") and b == 0 else const(_ARITHMETIC[op](a, b), expr.dtype)
             case Call("not", (Const(holds),)):
                 return const(not holds, BOOL)
             case Call("checked", (subscript, extent)) if self.within(subscript, extent):

@@ -70,6 +70,11 @@ class Expr(Node):
         return any(operand.depends_on_data for operand in self.operands)
 
     @cached_property
+    def depth(self) -> int:
+        """How many operations lie one inside another."""
+        return max((operand.depth + 1 for operand in self.operands), default=0)
+
+    @cached_property
     def dtypes(self) -> frozenset[DType]:
         return frozenset([self.dtype]).union(*(operand.dtypes for operand in self.operands))
 
@@ -163,6 +168,11 @@ class Read(Expr):
 
     def with_operands(self, operands: Sequence[Expr]) -> Expr:
         return Read(self.tensor, tuple(operands))
+
+    @cached_property
+    def depth(self) -> int:
+        """In an address, each subscript becomes a product and a sum."""
+        return max((subscript.depth for subscript in self.subscripts), default=0) + 2 * len(self.subscripts)
 
 
 Reduction = Literal["add", "mul", "min", "max"]

@@ -10,6 +10,7 @@ class Kind(Enum):
     ARITHMETIC = auto()  # any number; a bool counts as int32
     ORDER = auto()  # any type; a bool stays a bool
     REAL = auto()  # at least float
+    SPECIAL = auto()  # likewise, for the rarer functions of the C library
     BITS = auto()  # integers
     SUBSCRIPT = auto()  # integers, as int64
     COMPARISON = auto()
@@ -29,6 +30,8 @@ OPERATORS = {
     **_group(Kind.REAL, 1, "fabs floor ceil trunc round rint"),
     **_group(Kind.REAL, 2, "pow atan2 copysign fmax fmin fmod hypot"),
     **_group(Kind.REAL, 3, "fma"),
+    **_group(Kind.SPECIAL, 1, "lgamma tgamma j0 j1 y0 y1 logb"),
+    **_group(Kind.SPECIAL, 2, "remainder nextafter"),
     **_group(Kind.BITS, 1, "bit_not"),
     **_group(Kind.BITS, 2, "mod trunc_div trunc_mod bit_and bit_or bit_xor shift_left shift_right"),
     **_group(Kind.SUBSCRIPT, 2, "checked"),
@@ -53,17 +56,21 @@ DIVISIONS = ("div", "mod", "trunc_div", "trunc_mod")
 REDUCTION_SYMBOLS = {"add": "+=", "mul": "*=", "min": "min=", "max": "max="}
 
 
+def check_arity(name: str, expected: int, given: int) -> None:
+    if given != expected:
+        raise InputError(f"'{name}' takes {expected} argument{'s' * (expected > 1)}, not {given}")
+
+
 def signature(name: str, arity: int, common: DType) -> tuple[DType, DType]:
     """The operand type and result type of an operator whose operands promote to `common`."""
     kind, expected = OPERATORS[name]
-    if arity != expected:
-        raise InputError(f"'{name}' takes {expected} argument{'s' * (expected > 1)}, not {arity}")
+    check_arity(name, expected, arity)
     if kind is Kind.LOGIC and common != BOOL:
         raise InputError(f"a logical operator needs bool operands, not {common}; compare with '!= 0'")
     if kind in (Kind.BITS, Kind.SUBSCRIPT) and common.is_float:
         raise InputError(f"'{name}' needs integers, not {common}" + "; use fmod" * name.endswith("mod"))
     common = common.widened
-    if kind is Kind.REAL:
+    if kind in (Kind.REAL, Kind.SPECIAL):
         common = promote(common, FLOAT)
     elif kind is Kind.SUBSCRIPT:
         common = INDEX

@@ -1,199 +1,133 @@
 """From source text to checked comprehensions, in which each tensor is written once."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from types import MappingProxyType
 from typing import Any
 
 from lark import Token
 
 from tc_onnx.errors import InputError
-from tc_onnx.lang.algebra import Range, Simplifier
-from tc_onnx.lang.dtypes import BOOL, BY_NAME, INDEX, INT32, DType, promote
+from tc_onnx.lang.dtypes import INDEX, DType
 from tc_onnx.lang.expressions import Scope
-from tc_onnx.lang.ir import (
-    Comprehension,
-    Const,
-    Expr,
-    Reduction,
-    Statement,
-    Tensor,
-    Var,
-    call,
-    cast,
-    const,
-    index,
-    select,
-    widen,
-)
-from tc_onnx.lang.ranges import infer_ranges
-from tc_onnx.lang.syntax import Syntax, blame, read_syntax
+from tc_onnx.lang.header import Header
+from tc_onnx.lang.ir import Comprehension, Const, Expr, Tensor, Var, index
+from tc_onnx.lang.statements import Body
+from tc_onnx.lang.syntax import Syntax, blame, plain_text, read_syntax
 from tc_onnx.lang.transform import map_tensors
-from tc_onnx.lang.traverse import fresh_names, substitute
-
-_REDUCTIONS: dict[str, Reduction] = {"+=": "add", "*=": "mul", "min=": "min", "max=": "max"}
+from tc_onnx.lang.traverse import fresh_names
 
 
-def parse(source: str) -> dict[str, Comprehension]:
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    dtype: DType
+    rank: int
+
+
+class Definition:
+    """One `def`, checked as far as it can be without the values of its scalars."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    outputs: tuple[str, ...]
+    static_scalars: tuple[str, ...]  # the integer scalars that decide shapes
+    accumulators: tuple[str, ...]  # the outputs whose first statement is `op=` without `!`
+    general: Comprehension  # in which the static scalars are size variables
+
+    def __init__(self, source: str, tree: Syntax) -> None:
+        parts: list[Any] = tree.children
+        name, inputs, outputs, *self._statements = parts
+        self._source, self._header = source, Header.read(source, inputs, outputs)
+        self._taken = {str(token) for token in tree.scan_values(lambda value: isinstance(value, Token))}
+        self.name = str(name)
+        self.parameters = tuple(Parameter(n, d.dtype, len(d.dimensions)) for n, d in self._header.inputs.items())
+        self.outputs = tuple(self._header.outputs)
+        self.static_scalars = self._header.static_scalars(self._statements)
+        first = {str(s.children[0]): s.children[2] for s in reversed(self._statements)}
+        self.general = self._build({name: Var(name, INDEX) for name in self.static_scalars}, {})
+        self.accumulators = tuple(name for name in self.outputs if first[name] != "=" and first[name][-1] != "!")
+
+    def comprehension(
+        self, scalars: Mapping[str, int] = MappingProxyType({}), *, accumulates: bool = False
+    ) -> Comprehension:
+        """With the static scalars' values in it. Its inputs are the other parameters.
+
+        If it `accumulates`, the old contents of each accumulator follow as further inputs.
+        """
+        values = {name: self._value(name, scalars) for name in self.static_scalars}
+        afresh = self._build(values, {}) if values else self.general
+        if not (accumulates and self.accumulators):
+            return afresh
+        buffers = {
+            output.name: Tensor(next(fresh_names(f"{output.name}_old", self._taken)), output.dtype, output.shape)
+            for output in afresh.outputs
+            if output.name in self.accumulators
+        }
+        return self._build(values, buffers)
+
+    def _value(self, name: str, scalars: Mapping[str, int]) -> Expr:
+        dtype = self._header.inputs[name].dtype
+        if name not in scalars:
+            raise InputError(f"'{self.name}' needs a value for '{name}', which decides its shapes")
+        lowest, highest = dtype.limits[0], min(dtype.limits[1], INDEX.limits[1])
+        value: Any = scalars[name]
+        if not (isinstance(value, Integral) and lowest <= int(value) <= highest):
+            raise InputError(f"'{name}' must be a whole number from {lowest} to {highest}, not {value!r}")
+        return index(int(value))
+
+    def _build(self, scalars: Mapping[str, Expr], buffers: Mapping[str, Tensor]) -> Comprehension:
+        inputs, sizes = self._inputs(scalars)
+        taken = self._taken | {buffer.name for buffer in buffers.values()}
+        body = Body(self._source, inputs, sizes, self._header.annotations, buffers, taken)
+        for statement in self._statements:
+            body.add(statement)
+        for name, place in self._header.outputs.items():
+            if name not in body.written:
+                with blame(self._source, place):
+                    raise InputError(f"the output '{name}' is never assigned; write to it, or remove it")
+        outputs = tuple(body.written[name] for name in self.outputs)
+        versioned = Comprehension(self.name, (*inputs.values(), *buffers.values()), outputs, tuple(body.statements))
+        latest = {tensor: name for name, tensor in body.written.items()}
+        return map_tensors(versioned, lambda t: Tensor(latest.get(t, t.name), t.dtype, t.shape))
+
+    def _inputs(self, scalars: Mapping[str, Expr]) -> tuple[dict[str, Tensor], dict[str, Expr]]:
+        """The tensors, and the sizes: the static scalars and each new name in a dimension."""
+        tensors: dict[str, Tensor] = {}
+        scope = Scope(self._source, tensors, dict(scalars))
+        for name, declaration in self._header.inputs.items():
+            if name not in scalars:
+                shape = tuple(_dimension(scope, tree) for tree in declaration.dimensions)
+                tensors[name] = Tensor(name, declaration.dtype, shape)
+        places = {name: self._header.inputs[name].place for name in tensors} | self._header.outputs
+        for name in filter(scope.values.__contains__, places):
+            with blame(self._source, places[name]):
+                raise InputError(f"'{name}' is declared twice, since it is also a size; choose another name")
+        return tensors, scope.values
+
+
+def _dimension(scope: Scope, tree: Syntax) -> Expr:
+    extent = scope.size(tree, "a dimension")
+    if isinstance(extent, Const) and extent.value < 0:
+        with blame(scope.source, tree):
+            raise InputError(f"a dimension must be at least 0, not {extent.value}")
+    return extent
+
+
+def definitions(source: str) -> dict[str, Definition]:
     """Every `def` in the text, by name."""
-    found: dict[str, Comprehension] = {}
-    definitions: list[Any] = read_syntax(source, "program").children
-    for tree in definitions:
-        with blame(source, tree):
-            try:
-                comprehension = _Definition(source, tree).build()
-            except RecursionError:
-                raise InputError("an expression is nested too deeply; split it into statements") from None
-            if found.setdefault(comprehension.name, comprehension) is not comprehension:
-                raise InputError(f"'{comprehension.name}' is defined twice")
+    source = plain_text(source)
+    found: dict[str, Definition] = {}
+    trees: list[Any] = read_syntax(source, "program").children
+    for tree in trees:
+        with blame(source, name := tree.children[0]):
+            if name in found:
+                raise InputError(f"'{name}' is defined twice; choose another name")
+            found[str(name)] = Definition(source, tree)
     return found
 
 
-class _Definition:
-    def __init__(self, source: str, tree: Syntax) -> None:
-        self.source = source
-        self.parts: list[Any] = tree.children
-        self.taken = {str(token) for token in tree.scan_values(lambda value: isinstance(value, Token))}
-        self.sizes: dict[str, Expr] = {}
-        self.inputs: dict[str, Tensor] = {}
-        self.written: dict[str, Tensor] = {}  # the latest version of each
-        self.declared: dict[str, tuple[DType, int] | None] = {}  # outputs, with any stated type and rank
-        self.statements: list[Statement] = []
-
-    def build(self) -> Comprehension:
-        name, inputs, outputs, *statements = self.parts
-        for declare, trees in (
-            (self._input, inputs.children),
-            (self._output, outputs.children),
-            (self._statement, statements),
-        ):
-            for tree in trees:
-                with blame(self.source, tree):
-                    declare(*tree.children)
-        for output in self.declared.keys() - self.written.keys():
-            raise InputError(f"the output '{output}' is never assigned")
-        results = tuple(self.written[output] for output in self.declared)
-        versioned = Comprehension(str(name), tuple(self.inputs.values()), results, tuple(self.statements))
-        latest = {tensor: name for name, tensor in self.written.items()}
-        return map_tensors(versioned, lambda t: Tensor(latest.get(t, t.name), t.dtype, t.shape))
-
-    def _input(self, type_name: Token | None, dimensions: Any, name: Token) -> None:
-        if type_name is None:
-            raise InputError(f"the input '{name}' needs a type, as in 'float(N) {name}'")
-        if BY_NAME[type_name] == INDEX and dimensions is None and name not in self.inputs:
-            self.sizes[str(name)] = Var(str(name), INDEX)
-            return
-        shape = tuple(map(self._dimension, dimensions.children)) if dimensions else ()
-        self._claim(name)
-        self.inputs[str(name)] = Tensor(str(name), BY_NAME[type_name], shape)
-
-    def _dimension(self, tree: Syntax) -> Expr:
-        """Any new name in it is a size variable."""
-        scope = Scope(self.source, self.inputs, dict(self.sizes))
-        extent = Simplifier()(scope.integer(tree, "a dimension"))
-        if extent.depends_on_data or (isinstance(extent, Const) and extent.value < 0):
-            raise InputError("a dimension is a whole number, or an expression of size variables")
-        self.sizes |= {variable.name: variable for variable in scope.indices}
-        return extent
-
-    def _output(self, type_name: Token | None, dimensions: Any, name: Token) -> None:
-        self._claim(name)
-        rank = len(dimensions.children) if dimensions else 0
-        self.declared[str(name)] = (BY_NAME[type_name], rank) if type_name else None
-
-    def _claim(self, name: str) -> None:
-        if name in self.inputs or name in self.declared or name in self.sizes:
-            raise InputError(f"'{name}' is declared twice")
-
-    def _statement(self, target: Token, left: Any, operator: Token, right: Syntax, *rest: Any) -> None:
-        name, clauses = str(target), rest[-1].children if rest[-1] else []
-        if name in self.inputs or name in self.sizes:
-            raise InputError(f"'{name}' is an input, and inputs are read-only")
-        scope = Scope(self.source, self.inputs | self.written, dict(self.sizes))
-        indices = tuple(scope.declare_index(str(token)) for token in (left.children if left else []))
-        given, witnesses = self._clauses(scope, clauses)
-        reduction = _REDUCTIONS.get(operator.rstrip("!"))
-        value = self._stored(name, len(indices), scope.expression(right), reduction)
-        previous = self.written.get(name)
-        folds = previous is not None and reduction is not None and not operator.endswith("!")
-        if previous and folds:
-            witnesses.append(previous(*indices))
-
-        ranges = infer_ranges(scope.indices, given, [value, *witnesses])
-        # Those with a `where` range come first, in its order, so that printing and parsing agree.
-        reduced = [variable for variable in dict.fromkeys([*given, *scope.indices]) if variable not in indices]
-        if any(Simplifier().bounds(ranges[variable].stop)[1] < 0 for variable in indices):
-            raise InputError(f"'{name}' would have a negative extent")
-        if reduced and reduction is None:
-            raise InputError(f"'{reduced[0].name}' is only on the right of '='; use '+=!' to sum over it")
-        shifts = {v: v + ranges[v].start for v in reduced if ranges[v].start is not index(0)}
-        extents = tuple((v, _length(ranges[v])) for v in reduced)
-        shape = tuple(ranges[v].stop for v in indices)
-        value = substitute(value, shifts)
-        inside = [variable >= ranges[variable].start for variable in indices if ranges[variable].start is not index(0)]
-
-        def emit(value: Expr, reduction: Reduction | None = None) -> Expr:
-            """Adds a version of the tensor, and returns its element at the statement's indices."""
-            self.taken.add(version := next(fresh_names(f"{name}_", self.taken)))
-            tensor = self.written[name] = Tensor(version, value.dtype, shape)
-            statement = Statement(tensor, indices, value, origins=frozenset([target.line or 0]))
-            self.statements.append(replace(statement, reduction=reduction, reduced=extents if reduction else ()))
-            return tensor(*indices)
-
-        def guarded(value: Expr, otherwise: Expr) -> Expr:
-            for condition in inside:
-                value = select(condition, value, otherwise)
-            return value
-
-        zero = const(0, value.dtype)
-        if reduced:
-            value = emit(guarded(value, zero), reduction)
-        if folds or inside or not reduced:
-            before = previous(*indices) if previous else zero
-            emit(guarded(call(reduction, before, value) if reduction and folds else value, before))
-
-    def _clauses(self, scope: Scope, clauses: list[Any]) -> tuple[dict[Var, Range], list[Expr]]:
-        given: dict[Var, Range] = {}
-        witnesses = []
-        for clause in clauses:
-            with blame(self.source, clause):
-                first, *others = clause.children
-                if clause.data == "exists":
-                    witnesses.append(scope.expression(first))
-                elif clause.data == "let":
-                    scope.define(str(first), scope.expression(others[1]))
-                else:
-                    variable = Var(str(first), INDEX)
-                    if variable in given:
-                        raise InputError(f"'{first}' has a range already")
-                    if variable not in scope.indices:
-                        scope.declare_index(variable.name)
-                    given[variable] = self._range(scope, *others)
-        return given, witnesses
-
-    def _range(self, scope: Scope, *ends: Syntax) -> Range:
-        start, stop = (Simplifier()(scope.integer(end, "a bound")) for end in ends)
-        if any(end.depends_on_data or not end.variables <= set(self.sizes.values()) for end in (start, stop)):
-            raise InputError("a bound may use only numbers and size variables")
-        if isinstance(length := Simplifier()(stop - start), Const) and length.value < 0:
-            raise InputError("this range ends before it starts")
-        return Range(start, stop)
-
-    def _stored(self, name: str, rank: int, value: Expr, reduction: Reduction | None) -> Expr:
-        """The value in the type of the tensor that takes it."""
-        if value.dtype == BOOL and reduction in ("add", "mul"):
-            value = cast(value, INT32)
-        value = widen(value) if reduction else value
-        earlier = self.written.get(name)
-        stated = (earlier.dtype, len(earlier.shape)) if earlier else self.declared.get(name)
-        dtype, expected_rank = stated or (value.dtype, rank)
-        if rank != expected_rank:
-            raise InputError(f"'{name}' has {expected_rank} dimensions, not {rank}")
-        if reduction and dtype.is_narrow:
-            raise InputError(f"'{name}' holds {dtype}, but a reduction folds in float; reduce into a temporary first")
-        if promote(value.dtype, dtype) != dtype:
-            raise InputError(f"'{name}' holds {dtype}, so a {value.dtype} needs converting with {dtype}(...)")
-        return cast(value, dtype)
-
-
-def _length(span: Range) -> Expr:
-    """The end of a range from 0 is an extent as it stands, so that extents print and parse back."""
-    return span.stop if span.start is index(0) else Simplifier()(call("max", span.stop - span.start, 0))
+def parse(source: str) -> dict[str, Comprehension]:
+    """Every `def` in the text, by name, with its static scalars as size variables."""
+    return {name: definition.general for name, definition in definitions(source).items()}

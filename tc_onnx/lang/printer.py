@@ -15,6 +15,7 @@ _INFIX_SPELLING = {
     op: (symbol, level) for level, symbols in enumerate(INFIX_LEVELS, 1) for symbol, op in symbols.items()
 }
 _PREFIX_SPELLING = {op: symbol for symbol, op in PREFIX.items()}
+_DEEPEST_REPEATED = 8  # arithmetic on indices that is spelled out at each use, and not named
 
 
 def format_comprehension(comprehension: Comprehension) -> str:
@@ -34,7 +35,7 @@ def format_statement(statement: Statement, taken: Iterable[str] = ()) -> str:
     lets: dict[Expr, str] = {}
     clauses = [f"{variable.name} in 0:{_subscript(extent, {})}" for variable, extent in statement.extents.items()]
     for node in nodes:
-        if uses[node] > 1 and isinstance(node, Call) and node.depends_on_data:
+        if uses[node] > 1 and isinstance(node, Call) and (node.depends_on_data or node.depth > _DEEPEST_REPEATED):
             text, lets[node] = _spell(node, lets), next(names)
             clauses.append(f"{lets[node]} = {text}")
     operator = f"{REDUCTION_SYMBOLS[statement.reduction]}!" if statement.reduction else "="

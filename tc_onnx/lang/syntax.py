@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -13,14 +14,48 @@ from tc_onnx.errors import InputError
 
 Syntax = Tree[Token]
 
+DEEPEST = 100  # of brackets and of operations. The compiler's passes recurse, with several calls for each level.
+TOO_DEEP = f"this is nested too deeply, past {DEEPEST} levels; compute a part of it in a statement of its own"
+
+_OPERATIONS = ("infix", "prefix", "choice", "cast", "apply")
+_MARGIN = 80  # how many characters of a line are shown on each side of the caret
+
+_INSTEAD_OF_CHARACTERS = {
+    "[": "subscripts go in round brackets",
+    "]": "subscripts go in round brackets",
+    ";": "a statement needs no terminator",
+    "^": "write pow(a, b) or bit_xor(a, b)",
+    "&": "write '&&' or bit_and(a, b)",
+    "|": "write '||' or bit_or(a, b)",
+    "~": "write '!' or bit_not(a)",
+}
+
+# Where the first terminal is expected, the words stand for all of them.
+_EXPECTATIONS = {
+    "NUMBER NAME TYPE EXTENT LPAR MINUS NOT": "an expression",
+    "TIMES PLUS MINUS COMPARE AND OR QMARK": "an operator",
+    "REDUCE ASSIGN": "'=' or a reduction such as '+=!'",
+    "TYPE": "a type",
+    "NAME": "a name",
+    "$END": "the end",
+}
+
 
 class SourceError(InputError):
     """A mistake in a comprehension, shown under its line with a caret."""
 
     def __init__(self, message: str, source: str, line: int, column: int) -> None:
-        text = source.split("\n")[line - 1].rstrip()
-        indent = "".join(c if c == "\t" else " " for c in text[: column - 1])
-        super().__init__(f"line {line}: {message}\n    {text}\n    {indent}^")
+        text = source.split("\n")[line - 1]
+        before, after = text[: column - 1], text[column - 1 :].rstrip()
+        before = f"...{before[-_MARGIN:]}" if len(before) > _MARGIN else before
+        after = f"{after[:_MARGIN]}..." if len(after) > _MARGIN else after
+        indent = "".join(c if c == "\t" else " " for c in before)
+        super().__init__(f"line {line}: {message}\n    {before}{after}\n    {indent}^")
+
+
+def plain_text(source: str) -> str:
+    """Without a byte order mark, and with one kind of line end."""
+    return re.sub(r"\r\n?", "\n", source.removeprefix("\ufeff"))
 
 
 @cache
@@ -30,22 +65,46 @@ def _parser() -> Lark:
 
 
 def read_syntax(source: str, start: str) -> Syntax:
+    _limit_brackets(source)
     try:
-        return _parser().parse(source, start)
+        tree = _parser().parse(source, start)
     except UnexpectedCharacters as error:
-        raise SourceError(f"unknown character {error.char!r}", source, error.line, error.column) from None
+        advice = _INSTEAD_OF_CHARACTERS.get(error.char, "remove it, or start a comment with '#'")
+        raise SourceError(f"unknown character {error.char!r}; {advice}", source, error.line, error.column) from None
     except UnexpectedToken as error:
         found = "the end of the text" if error.token.type == "$END" else repr(str(error.token))
-        expected = ", ".join(sorted(map(_describe, error.accepts or error.expected)))
-        message = f"found {found}, but expected one of: {expected}"
+        message = f"found {found}, but expected {_describe(set(error.accepts or error.expected))}"
         raise SourceError(message, source, max(error.line, 1), error.column) from None
+    _limit_operations(source, tree)
+    return tree
 
 
-def _describe(terminal: str) -> str:
-    if terminal == "$END":
-        return "the end"
-    pattern = _parser().get_terminal(terminal).pattern
-    return repr(pattern.value) if pattern.type == "str" else terminal.lower()
+def _describe(terminals: set[str]) -> str:
+    words = []
+    for group, phrase in _EXPECTATIONS.items():
+        if group.split()[0] in terminals:
+            words.append(phrase)
+            terminals = terminals.difference(group.split())
+    return " or ".join([*words, *sorted(repr(_parser().get_terminal(name).pattern.value) for name in terminals)])
+
+
+def _limit_brackets(source: str) -> None:
+    depth = 0
+    for line, text in enumerate(source.split("\n"), 1):
+        for column, character in enumerate(text.partition("#")[0], 1):
+            depth += (character == "(") - (character == ")")
+            if depth > DEEPEST:
+                raise SourceError(TOO_DEEP, source, line, column)
+
+
+def _limit_operations(source: str, root: Syntax) -> None:
+    pending = [(root, 0)]
+    while pending:
+        tree, depth = pending.pop()
+        depth += tree.data in _OPERATIONS
+        if depth > DEEPEST:
+            raise SourceError(TOO_DEEP, source, tree.meta.line, tree.meta.column)
+        pending += [(child, depth) for child in tree.children if isinstance(child, Tree)]
 
 
 @contextmanager
@@ -55,6 +114,8 @@ def blame(source: str, place: Syntax | Token) -> Iterator[None]:
         yield
     except SourceError:
         raise
-    except InputError as error:
+    except (InputError, RecursionError) as error:
+        # Within the limit, a product of sums can still be multiplied out into a sum that is far past it.
+        message = TOO_DEEP if isinstance(error, RecursionError) else str(error)
         position = place if isinstance(place, Token) else place.meta
-        raise SourceError(str(error), source, position.line or 1, position.column or 1) from None
+        raise SourceError(message, source, position.line or 1, position.column or 1) from None

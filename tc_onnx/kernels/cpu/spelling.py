@@ -10,6 +10,7 @@ from tc_onnx.lang.operators import INFIX, PREFIX
 
 _BITWISE = ("bit_and", "bit_or", "bit_xor", "bit_not", "shift_left", "shift_right")
 _BUILT_IN = {*INFIX.values(), *PREFIX.values(), *_BITWISE}  # these work on vectors as they do on scalars
+_BESSEL = ("j0", "j1", "y0", "y1")  # not every compiler knows these, and not every C library has them for floats
 
 
 class CSpeller(Speller):
@@ -49,6 +50,8 @@ class CSpeller(Speller):
                 return f"{a} {'<' if op == 'min' else '>'} {b}{keeps_nan} ? {a} : {b}", 0
             case Call("abs", (value,)) if not expr.dtype.is_float:
                 return "{0} < 0 ? -({0}) : {0}".format(self(value, 8)), 0
+            case Call(op, (value,)) if op in _BESSEL:
+                return f"({{ extern double {op}(double); ({expr.dtype}){op}({self(value)}); }})", ATOM
         return super().spell(expr)
 
     def step(self, step: Step) -> Iterator[str]:
