@@ -30,6 +30,7 @@ def optimize(
     model: StrPath,
     output: StrPath | None = None,
     *,
+    init_net: StrPath | None = None,
     target: str = "auto",
     cuda_arch: str | None = None,
     cpu_arch: str | None = None,
@@ -47,11 +48,12 @@ def optimize(
     seed: int = 0,
     verbose: bool = False,
 ) -> Result:
-    """Writes a bundle for an ONNX model, as `tc-onnx optimize` does. `verbose` shows progress and the table."""
+    """Writes a bundle for an ONNX model or a Caffe2 net, as `tc-onnx optimize` does. `verbose` shows its output."""
     dims = dims or {}
     ranges = {name: ends for name, ends in dims.items() if isinstance(ends, tuple | list)}
     options = Options(
         model=Path(model),
+        init_net=Path(init_net) if init_net is not None else None,
         output=Path(output if output is not None else f"{Path(model).stem}.tc"),
         target=target,
         cuda_arch=cuda_arch,
@@ -88,3 +90,17 @@ def load(bundle: StrPath, *, threads: int | None = None) -> Any:
     from tc_onnx.bundle.loading import open_bundle
 
     return open_bundle(Path(bundle), threads)
+
+
+def make_node(
+    source: str,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    *,
+    name: str | None = None,
+    scalars: Mapping[str, int] | None = None,
+) -> Any:
+    """An `onnx.NodeProto` that carries a layer's source, which `optimize` fuses with its neighbours."""
+    from tc_onnx.nodes import making
+
+    return making.make_node(source, inputs, outputs, name=name, scalars=scalars)

@@ -42,8 +42,9 @@ def options(version: Annotated[bool, Option("--version", help="Show the version 
 
 @app.command()
 def optimize(
-    model: Annotated[Path, Argument(metavar="MODEL", help="An ONNX file.")],
+    model: Annotated[Path, Argument(metavar="MODEL", help="An ONNX file, or a Caffe2 predict net.")],
     output: Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="Default: MODEL's stem + .tc")] = None,
+    init_net: Annotated[Path | None, Option(metavar="FILE", help="The weights of a Caffe2 net.")] = None,
     target: Annotated[str, Option(metavar="auto|cpu|cuda", help="auto: cuda where a GPU works.")] = "auto",
     cuda_arch: Annotated[str | None, Option(metavar="sm_90", help="Build for a GPU that need not be here.")] = None,
     cpu_arch: Annotated[
@@ -68,6 +69,7 @@ def optimize(
     api.optimize(
         model,
         output,
+        init_net=init_net,
         target=target,
         cuda_arch=cuda_arch,
         cpu_arch=cpu_arch,

@@ -15,7 +15,8 @@ from tc_onnx.graph.model import Model
 from tc_onnx.graph.observation import held_against_runs
 from tc_onnx.graph.open_dimensions import OpenDimensions, Point, Ranges
 from tc_onnx.graph.pinning import with_rank
-from tc_onnx.graph.sessions import Feed, explained, open_session, session_options
+from tc_onnx.graph.probes import open_model
+from tc_onnx.graph.sessions import Feed, explained, session_options
 from tc_onnx.graph.tables import Graph
 from tc_onnx.verification.reference import Reference
 
@@ -46,7 +47,7 @@ class Original:
     def __init__(self, model: Model, input_types: Mapping[str, onnx.TypeProto], seed: int = 0) -> None:
         self.model, self.input_types, self.seed = model, input_types, seed
         with explained(InputError, f"ONNX Runtime cannot load '{model.path}'"):
-            self.session = open_session(model.path, session_options(optimised=False))
+            self.session = open_model(model, session_options(optimised=False))
         self.graph = analyse(model, input_types)
 
     def on_file(self, inputs: Path) -> Reference:
@@ -71,10 +72,11 @@ class Original:
         if with_rank(self.input_types, 0) == self.input_types:
             return self.graph
         for rank in _LIKELY_RANKS:
-            graph = analyse(self.model, with_rank(self.input_types, rank))
-            runs = partial(self._runs, graph)
-            if runs(OpenDimensions(graph, ranges).typical(runs)):
-                return graph
+            with suppress(InputError):  # a layer may refuse this rank
+                graph = analyse(self.model, with_rank(self.input_types, rank))
+                runs = partial(self._runs, graph)
+                if runs(OpenDimensions(graph, ranges).typical(runs)):
+                    return graph
         return analyse(self.model, with_rank(self.input_types, _LIKELY_RANKS[0]))  # for the error to name
 
     def _runs(self, graph: Graph, point: Point) -> bool:

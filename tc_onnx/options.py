@@ -20,6 +20,7 @@ _LARGEST_EXTENT = (1 << 31) - 1
 @dataclass(frozen=True)
 class Options:
     model: Path
+    init_net: Path | None
     output: Path
     target: str
     cuda_arch: str | None

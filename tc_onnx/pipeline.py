@@ -17,6 +17,7 @@ from tc_onnx.graph.model import Model
 from tc_onnx.graph.pinning import pin
 from tc_onnx.graph.sessions import CPU, explained, open_session, session_options
 from tc_onnx.graph.timing import Race, race
+from tc_onnx.intake import read_model
 from tc_onnx.kernels.cpu.target import available_cores
 from tc_onnx.options import Options
 from tc_onnx.selection import Selection
@@ -30,7 +31,7 @@ _MOST_WORKERS = 6  # a generation has no more candidates to build
 
 def optimize(options: Options, progress: Progress) -> tuple[Manifest, Race | None]:
     require_replaceable(options.output, options.model)
-    model = Model(options.model)
+    model = read_model(options)
     input_types = pin(model, options.input_shapes, options.dims, options.ranges)
     with ExitStack() as cleanup:
         scratch = cleanup.enter_context(scratch_folder(Path(tempfile.gettempdir())))

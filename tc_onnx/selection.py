@@ -15,8 +15,9 @@ from tc_onnx.bundle.draft import Draft
 from tc_onnx.compilation import Compiler
 from tc_onnx.errors import InternalError, RunError
 from tc_onnx.graph.model import Node
+from tc_onnx.graph.probes import open_model
 from tc_onnx.graph.profile import Cost, costs
-from tc_onnx.graph.sessions import CPU, Provider, Session, explained, open_session, session_options
+from tc_onnx.graph.sessions import CPU, Provider, Session, explained, session_options
 from tc_onnx.graph.timing import Race, Spread, race
 from tc_onnx.libraries import left_to_libraries
 from tc_onnx.verification.verdict import Verdict, Verifier
@@ -63,15 +64,15 @@ class Selection:
         return replace(original_only, race=replace(result, after=result.before, speedup=Spread(1.0, 1.0, 1.0)))
 
     def _original(self, provider: Provider) -> Session:
-        path, threads = self.reference.model.path, self.backend.threads
+        model, threads = self.reference.model, self.backend.threads
         try:
             with explained(RunError, "ONNX Runtime's optimisations break the original, so it is timed without them"):
-                session = open_session(path, session_options(threads=threads), provider)
+                session = open_model(model, session_options(threads=threads), provider)
                 session.run(None, self.reference.feeds[0])
                 return session
         except RunError as error:
             warnings.warn(str(error), stacklevel=1)
-            return open_session(path, session_options(threads=threads, optimised=False, timed=True), provider)
+            return open_model(model, session_options(threads=threads, optimised=False, timed=True), provider)
 
     def _candidate(self, refusals: Mapping[Node, str]) -> Candidate:
         draft = Draft.write(self.compiler.compile(refusals), self.backend, next(self._folders))

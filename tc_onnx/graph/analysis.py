@@ -59,6 +59,9 @@ class _Walk:
     def fold(self, node: Node) -> bool:
         """Infers the node's types, and turns its outputs into constants if they are known by now."""
         graph = self.graph
+        if node.is_layer:
+            self.inference.infer_layer(node)
+            return False
         self._expand(node)
         if not node.is_standard or any(subgraphs(node.proto)):
             return False

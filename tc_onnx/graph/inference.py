@@ -13,7 +13,8 @@ from tc_onnx.graph.pinning import is_name, shape_of
 from tc_onnx.graph.shape_rules import RULES, OpenNode, Shape
 from tc_onnx.graph.sizes import RANK, Origin
 from tc_onnx.graph.tables import Graph
-from tc_onnx.lang.ir import Const, Expr, OpenExtent, index
+from tc_onnx.lang.ir import Call, Const, Expr, OpenExtent, index
+from tc_onnx.nodes.reading import comprehension_of, element_type, fit_of
 
 # ONNX may get the first one's rank wrong, and gives the others no shape before opset 16.
 _MISINFERRED = ("ConvTranspose", "GreaterOrEqual", "LessOrEqual")
@@ -46,6 +47,21 @@ class Inference:
                 shape = [index(d) if isinstance(d, int) else extents.get(d) for d in dimensions]
             if name not in graph.types:
                 self._record(node, name, found, shape)
+
+    def infer_layer(self, node: Node) -> None:
+        """A layer's source gives its outputs' types and ranks, whatever is known of its inputs."""
+        graph, fitted = self.graph, fit_of(node.proto, self.graph.types, self.graph.shapes)
+        if fitted is None:
+            graph.opaque.add(node)
+        elif fitted.conditions:
+            graph.conditions[node] = fitted.conditions
+            for condition in fitted.conditions:
+                if isinstance(condition, Call) and condition.op == "eq":
+                    graph.variables.require_equal(*condition.args)
+        for name, tensor in zip(node.outputs, comprehension_of(node.proto).outputs, strict=True):
+            if name not in graph.types:
+                shape: Shape = fitted.shape(tensor.shape) if fitted else [None] * len(tensor.shape)
+                self._record(node, name, helper.make_tensor_type_proto(element_type(tensor.dtype), None), shape)
 
     def _given(self, origin: Origin, dimension: int | str) -> Expr:
         """Dimensions with one name are one size."""

@@ -16,6 +16,7 @@ from onnx import numpy_helper
 
 from tc_onnx.errors import InputError
 from tc_onnx.graph.external_data import LFS_POINTER, is_external, place_of
+from tc_onnx.nodes.reading import is_layer
 
 Array = NDArray[Any]
 
@@ -40,6 +41,11 @@ class Node:
     def is_standard(self) -> bool:
         return not self.proto.domain
 
+    @property
+    def is_layer(self) -> bool:
+        """Whether it carries TC source."""
+        return is_layer(self.proto.domain, self.proto.op_type)
+
     @cached_property
     def inputs(self) -> tuple[str, ...]:
         """Every value that the node needs, with those that its subgraphs capture."""
@@ -51,13 +57,14 @@ class Node:
 
 
 class Model:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.proto = _parse(path)
+    def __init__(self, path: Path, proto: onnx.ModelProto | None = None) -> None:
+        """A `proto` stands for what the file holds. External weights are beside the file either way."""
+        self.path, self.is_as_in_its_file = path, proto is None
+        self.proto = _parse(path) if proto is None else proto
         graph = self.proto.graph
         self.initializers = {tensor.name: tensor for tensor in graph.initializer}
         places = [place_of(tensor, path) for tensor in graph.initializer if is_external(tensor)]
-        self.is_self_contained = not places
+        self.is_self_contained = self.is_as_in_its_file and not places
         for nodes in (graph.node, *(function.node for function in self.proto.functions)):
             for tensor in filter(is_external, _inner_tensors(nodes)):
                 self.is_self_contained = False

@@ -1,6 +1,7 @@
 """Looks inside a real run of a model, and runs parts of it."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,12 @@ def excerpt(model: Model, given: Feed, outputs: Sequence[str]) -> onnx.ModelProt
     for node in graph.node:  # it may be needed for one output although another is given
         node.output[:] = [f"{model.unused_prefix}unread/{name}" if name in given else name for name in node.output]
     return part
+
+
+def open_model(model: Model, options: Any, provider: Provider = CPU) -> Session:
+    if model.is_as_in_its_file:
+        return open_session(model.path, options, provider)
+    return open_variant(model, deepcopy(model.proto), options, provider)
 
 
 def open_variant(model: Model, variant: onnx.ModelProto, options: Any, provider: Provider = CPU) -> Session:

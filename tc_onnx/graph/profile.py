@@ -10,7 +10,8 @@ from typing import Any
 import onnx
 from networkx.utils import UnionFind
 
-from tc_onnx.graph.model import Node
+from tc_onnx.graph.model import Model, Node
+from tc_onnx.graph.probes import open_model
 from tc_onnx.graph.sessions import Feed, open_session, session_options
 from tc_onnx.graph.tables import Graph
 
@@ -27,7 +28,7 @@ class Cost:
 
 def costs(graph: Graph, feed: Feed, threads: int | None, folder: Path) -> list[Cost]:
     """Optimised nodes are matched to original ones by the values that both graphs have."""
-    optimised = _optimised_model(graph.model.path, folder)
+    optimised = _optimised_model(graph.model, folder)
     options = session_options(threads=threads, optimised=False, timed=True)
     seconds = node_seconds(folder / "optimised.onnx", options, feed, folder)
     producers = {name: node for node in graph.nodes for name in node.outputs}
@@ -64,12 +65,12 @@ def node_seconds(model: Path, options: Any, feed: Feed, folder: Path) -> dict[st
     return {name: median(each) for name, each in times.items()}
 
 
-def _optimised_model(original: Path, folder: Path) -> onnx.ModelProto:
+def _optimised_model(original: Model, folder: Path) -> onnx.ModelProto:
     """Has ONNX Runtime save what it would run, and numbers the nodes so that its profile names them all."""
     path, options = folder / "optimised.onnx", session_options(threads=1)
     options.optimized_model_filepath = str(path)
     options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "optimised.data")
-    open_session(original, options)
+    open_model(original, options)
     model = onnx.load(path, load_external_data=False)
     for number, node in enumerate(model.graph.node):
         node.name = f"top{number}"

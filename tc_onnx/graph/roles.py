@@ -5,6 +5,10 @@ from dataclasses import dataclass
 
 from tc_onnx.graph.model import Array, Node
 from tc_onnx.graph.tables import DTYPES, Graph
+from tc_onnx.lang.ir import Var
+from tc_onnx.lang.transform import value_of
+from tc_onnx.nodes.checks import subscripts_among_inputs
+from tc_onnx.nodes.reading import comprehension_of
 
 Extents = Callable[[str], tuple[int, ...] | None]  # a value's shape, with its open dimensions at least that large
 
@@ -57,7 +61,9 @@ def _uses(graph: Graph, node: Node, extents: Extents) -> Iterator[tuple[str, Rol
     def along(axis: int) -> int:
         return shape[axis % len(shape)]  # a rank that is only a guess may be too low
 
-    if op in ("Div", "Mod") and _is_whole(graph, inputs[1]):
+    if node.is_layer:
+        yield from _subscripts(node, extents)
+    elif op in ("Div", "Mod") and _is_whole(graph, inputs[1]):
         yield inputs[1], Role(1, _LARGEST_DIVISOR)
     elif op == "OneHot" and (depth := _constant(graph, inputs[1])) is not None:
         yield inputs[0], Role(0, int(depth.max()) - 1)
@@ -76,6 +82,19 @@ def _uses(graph: Graph, node: Node, extents: Extents) -> Iterator[tuple[str, Rol
         yield inputs[1], Role(1, along(integers.get("time_axis", 0)), is_length=True)
     elif op in _RECURRENT and len(inputs) > _SEQUENCE_LENGTHS:
         yield inputs[_SEQUENCE_LENGTHS], Role(1, along(integers.get("layout", 0)), is_length=True)
+
+
+def _subscripts(node: Node, extents: Extents) -> Iterator[tuple[str, Role]]:
+    """The inputs of a layer whose elements are subscripts."""
+    layer = comprehension_of(node.proto)
+    names = dict(zip(layer.inputs, node.proto.input, strict=True))
+    dimensions = (
+        pair for tensor, name in names.items() for pair in zip(tensor.shape, extents(name) or (), strict=False)
+    )
+    sizes = {extent.name: size for extent, size in dimensions if isinstance(extent, Var)}
+    for tensor, extent in subscripts_among_inputs(layer):
+        if all(variable.name in sizes for variable in extent.variables):
+            yield names[tensor], Role(0, value_of(extent, sizes) - 1)
 
 
 def _comparisons(node: Node, positions: set[str], extents: Extents, open_length: int) -> Iterator[tuple[str, Role]]:

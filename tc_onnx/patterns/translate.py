@@ -12,6 +12,7 @@ from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Comprehension, OpenExtent, Statement, Var, const
 from tc_onnx.lang.traverse import reads
 from tc_onnx.patterns import elementwise, gathers, generators, norms, products, reductions, resampling, views, windows
+from tc_onnx.patterns.layers import layer_statements
 from tc_onnx.patterns.open_sizes import UNSETTLED, size_arithmetic, with_matching_extents
 from tc_onnx.patterns.operator import Operator, Pattern, Refused, Tensors
 
@@ -77,6 +78,8 @@ class Translation:
         return statements
 
     def _translate(self, node: Node) -> list[Statement]:
+        if node.is_layer:
+            return layer_statements(node, self.tensors)
         if node in self.graph.bodies:
             return self._expand(node)
         if matter := dispute(node, self.graph):

@@ -12,7 +12,7 @@ from tc_onnx.accuracy import holds_floats, relative_error
 from tc_onnx.errors import InputError
 from tc_onnx.graph.model import Model
 from tc_onnx.graph.pinning import format_shape
-from tc_onnx.graph.probes import excerpt, open_variant
+from tc_onnx.graph.probes import excerpt, open_model, open_variant
 from tc_onnx.graph.randomness import dependants, draws, seed_nodes
 from tc_onnx.graph.sessions import CPU, Feed, Provider, Session, explained, open_session, session_options
 
@@ -61,13 +61,15 @@ class Reference:
     def feeds(self) -> list[Feed]:
         return [run.feed for run in self.runs]
 
-    def results(self, path: Path, options: Any, provider: Provider = CPU) -> list[list[Any]]:
-        """Another model's outputs for each run, with its random nodes cut out."""
+    def results(self, source: Path | Model, options: Any, provider: Provider = CPU) -> list[list[Any]]:
+        """A model's outputs for each run, with its random nodes cut out."""
         if self.runs[0].drawn:
-            model = Model(path)
+            model = source if isinstance(source, Model) else Model(source)
             session = open_variant(model, excerpt(model, self.runs[0].given, model.outputs), options, provider)
+        elif isinstance(source, Model):
+            session = open_model(source, options, provider)
         else:
-            session = open_session(path, options, provider)
+            session = open_session(source, options, provider)
         return [session.run(None, run.given) for run in self.runs]
 
     def results_of(self, session: Session, path: Path, options: Any, provider: Provider) -> list[list[Any]]:

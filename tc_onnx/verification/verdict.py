@@ -68,7 +68,7 @@ class Verifier:
                 raise RunError(f"{mismatch}, more than --atol and --rtol allow. No kernel differs; nothing was written")
             if not sensitivity.explains(name, actual):
                 # What stays with ONNX Runtime meets its optimisations, which change quantised models and have faults.
-                results = self.reference.results(self.graph.model.path, session_options(), provider)
+                results = self.reference.results(self.graph.model, session_options(), provider)
                 if not sensitivity.explains(name, actual, results[number][self.graph.model.outputs.index(name)]):
                     raise InternalError(f"{mismatch}, which nothing explains. No kernel differs; nothing was written")
                 warnings.warn(f"ONNX Runtime's own optimisations change '{name}', in the original too", stacklevel=1)
