@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from tc_onnx.fuse.program import Program
 from tc_onnx.fuse.scale import Scale
 from tc_onnx.fuse.weighting import as_weighting
+from tc_onnx.kernels.cuda.target import REGISTERS
 from tc_onnx.kernels.structure import Axis, as_contraction, shared_axes, switches
 from tc_onnx.lang.ir import Statement, Var
+from tc_onnx.lang.scatters import as_scatter
 
 _MOST_STATEMENTS = 24
 _ENOUGH_TILES, _NARROWEST = 8, 32
@@ -33,6 +35,11 @@ class Appetite:
         return cls(cache, cache // 2, packs_weights=True, allows_winograd=True)
 
 
+# A block has a register file for its temporaries, which never all live at once. It copies the whole of a factor that
+# it shares with other blocks, so that must be small. A launch costs more than a small product.
+GPU_APPETITE = Appetite(temporaries=2 * 4 * REGISTERS, factor=48 << 10, merges_siblings=True, has_narrow_products=True)
+
+
 def is_worthwhile(
     producer: Sequence[Statement],
     consumer: Sequence[Statement],
@@ -42,7 +49,8 @@ def is_worthwhile(
 ) -> bool:
     """Whether two groups run better as one."""
     scale = program.scale
-    if len(merged) > _MOST_STATEMENTS:
+    # A scatter cannot be tiled along its keys, and would hold back whatever shared its kernel.
+    if len(merged) > _MOST_STATEMENTS or any(map(as_scatter, merged)):
         return False
     axes, of_producer, of_consumer = (shared_axes(merged), len(shared_axes(producer)), len(shared_axes(consumer)))
     if len(axes) == of_producer == of_consumer and (axes or _feeds_threads(merged, axes, scale)):

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
 
 from tc_onnx.lang.algebra import Simplifier, address
 from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, Tensor, Var, call, const, index, select
+from tc_onnx.lang.scatters import all_of, as_scatter, conjuncts
 from tc_onnx.lang.traverse import reads, rewrite_reads, substitute
 
 Axis = tuple[Var, ...]  # one index of each statement
@@ -98,7 +98,8 @@ def stages(comprehension: Comprehension) -> list[Stage]:
     nests: list[tuple[int, dict[Read, Expr]]] = []
     read_from_memory = set(comprehension.outputs)
     for position, statement in enumerate(statements):
-        if not (nests and _attach(statement, nests[-1][1])):
+        # A scatter's results are never in registers, since none is finished before all are.
+        if not nests or as_scatter(statements[nests[-1][0]]) or not _attach(statement, nests[-1][1]):
             element = statement.target(*statement.indices)
             nests.append((position, {element: element if statement.reduction else statement.value}))
         in_registers = {element.tensor for element in nests[-1][1]}
@@ -173,7 +174,7 @@ class GuardedRead:
     def value(self) -> Expr:
         if not self.conditions:
             return self.read
-        return select(reduce(partial(call, "and"), self.conditions), self.read, self.filler)
+        return select(all_of(self.conditions), self.read, self.filler)
 
 
 def as_guarded_read(value: Expr) -> GuardedRead | None:
@@ -182,15 +183,8 @@ def as_guarded_read(value: Expr) -> GuardedRead | None:
             return GuardedRead((), value, const(0, value.dtype))
         case Call("select", (condition, chosen, Const() as filler)):
             if (inner := as_guarded_read(chosen)) and (not inner.conditions or inner.filler is filler):
-                return GuardedRead((*_conjuncts(condition), *inner.conditions), inner.read, filler)
+                return GuardedRead((*conjuncts(condition), *inner.conditions), inner.read, filler)
     return None
-
-
-def _conjuncts(condition: Expr) -> list[Expr]:
-    match condition:
-        case Call("and", parts):
-            return [conjunct for part in parts for conjunct in _conjuncts(part)]
-    return [condition]
 
 
 def stride(read: Read, variable: Var, statement: Statement) -> int | None:

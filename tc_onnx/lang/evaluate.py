@@ -4,7 +4,7 @@ Each float operation is done in float64 and rounded to its type. Sums and produc
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,33 +12,16 @@ from numpy.typing import NDArray
 
 from tc_onnx.errors import InputError, RunError
 from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, Var, identity, number
+from tc_onnx.lang.numerics import NUMPY_NAMES, compute
 from tc_onnx.lang.operators import DIVISIONS
 from tc_onnx.lang.printer import format_expression
+from tc_onnx.lang.scatters import Scatter, as_scatter
 from tc_onnx.lang.transform import bind_sizes, value_of
 from tc_onnx.lang.traverse import reads
 
 Array = NDArray[Any]
 
 _SLAB = 1 << 23  # elements
-
-_NUMPY_NAMES = {
-    "add": "add", "sub": "subtract", "mul": "multiply", "neg": "negative", "min": "minimum", "max": "maximum",
-    "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal",
-    "and": "logical_and", "or": "logical_or", "not": "logical_not", "trunc_mod": "fmod",
-    "bit_and": "bitwise_and", "bit_or": "bitwise_or", "bit_xor": "bitwise_xor", "bit_not": "invert",
-    "shift_left": "left_shift", "shift_right": "right_shift",
-}  # fmt: skip
-
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "cast": lambda x: x,
-    "checked": lambda subscript, _: subscript,
-    "div": lambda a, b: a / b if a.dtype.kind == "f" else a // b,
-    "trunc_div": lambda a, b: a // b + (np.fmod(a, b) != a % b),
-    "round": lambda x: np.copysign(np.trunc(x) + np.trunc(2 * np.modf(x)[0]), x),
-    "fma": lambda a, b, c: a * b + c,
-    "erf": np.vectorize(math.erf, otypes=[float]),
-    "erfc": np.vectorize(math.erfc, otypes=[float]),
-}
 
 
 def evaluate(
@@ -85,10 +68,27 @@ def _run(statement: Statement, tensors: Mapping[str, Array]) -> Array:
     domain = tuple(map(number, statement.extents.values()))
     if 0 in domain:
         return np.full(target.sizes, identity(reduction or "add", target.dtype).value, target.dtype.numpy)
+    if scatter := as_scatter(statement):
+        return _scatter(scatter, tensors)
     output = np.empty(target.sizes, target.dtype.numpy)
     for slab in _slabs(statement):
         output[tuple(slice(part.start, part.stop) for part in slab[: output.ndim])] = _fold(statement, tensors, slab)
     return output
+
+
+def _scatter(scatter: Scatter, tensors: Mapping[str, Array]) -> Array:
+    """Visits each term once, where a fold would visit it for every element that it might go to."""
+    target, reduction = scatter.statement.target, scatter.statement.reduction
+    assert reduction
+    domain = tuple(map(number, scatter.extents.values()))
+    grid = _Grid(tensors, dict(zip(scatter.extents, np.indices(domain, sparse=True), strict=True)), np.True_)
+    for guard in scatter.guards:
+        grid = grid.where(grid.value(guard))
+    counts = np.broadcast_to(grid.active, domain)
+    *place, terms = (np.broadcast_to(grid.value(expr), domain)[counts] for expr in (*scatter.place, scatter.value))
+    output = _widened(np.full(target.sizes, identity(reduction, target.dtype).value, target.dtype.numpy))
+    getattr(np, NUMPY_NAMES[reduction]).at(output, tuple(place), _widened(terms))
+    return output.astype(target.dtype.numpy, copy=False)
 
 
 def _slabs(statement: Statement) -> Iterator[list[range]]:
@@ -120,7 +120,7 @@ def _fold(statement: Statement, tensors: Mapping[str, Array], slab: Sequence[ran
         case _:
             values = np.broadcast_to(_widened(grid.value(statement.value)), domain)
             axes = tuple(range(len(target.shape), len(domain)))
-            result = getattr(np, _NUMPY_NAMES[reduction]).reduce(values, axes, values.dtype)
+            result = getattr(np, NUMPY_NAMES[reduction]).reduce(values, axes, values.dtype)
     return np.asarray(result)
 
 
@@ -163,14 +163,14 @@ class _Grid:
                 return self._read(expr)
             case Call("select", (condition, chosen, otherwise)):
                 holds = self.value(condition)
-                return np.where(holds, self._where(holds).value(chosen), self._where(~holds).value(otherwise))
+                return np.where(holds, self.where(holds).value(chosen), self.where(~holds).value(otherwise))
         assert isinstance(expr, Call)
         args = [_widened(self.value(arg)) for arg in expr.args]
         if expr.op == "checked":
             self._require((args[0] >= 0) & (args[0] < args[1]), "an index is out of range in", expr)
         if expr.op in DIVISIONS and not expr.dtype.is_float:
             self._require(args[1] != 0, "an integer is divided by zero in", expr)
-        return (_FUNCTIONS.get(expr.op) or getattr(np, _NUMPY_NAMES.get(expr.op, expr.op)))(*args)
+        return compute(expr.op, args, expr.dtype)
 
     def _read(self, read: Read) -> Any:
         array = self.tensors[read.tensor.name]
@@ -180,7 +180,7 @@ class _Grid:
             subscripts.append(np.clip(subscript, 0, size - 1))
         return array[tuple(subscripts)] if array.size else 0
 
-    def _where(self, holds: Array) -> "_Grid":
+    def where(self, holds: Array) -> "_Grid":
         arm = _Grid(self.tensors, self.indices, self.active & holds)
         arm.values = dict(self.values)
         return arm

@@ -6,8 +6,11 @@ from enum import Enum
 from tc_onnx.kernels.structure import Contraction, Stage, as_contraction, stride
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.dtypes import FLOAT
-from tc_onnx.lang.ir import Expr, Read, Statement, Var
+from tc_onnx.lang.ir import Const, Expr, Read, Statement, Var
+from tc_onnx.lang.scatters import as_scatter
 from tc_onnx.lang.traverse import reads
+
+_FEW, _MANY = 7, 16  # values along an index
 
 
 class Family(Enum):
@@ -16,6 +19,7 @@ class Family(Enum):
     REDUCTION = "reduction"  # vectors along a reduced index, folded at the end
     CONTRACTION = "contraction"  # a map whose tile reuses each loaded value across rows or columns
     COPY = "copy"  # a map that stages a contraction's operand, panel by panel
+    SCATTER = "scatter"  # each term is folded into memory at the place that its keys name
 
 
 @dataclass(frozen=True)
@@ -29,12 +33,17 @@ class Roles:
 
 def assign_roles(stage: Stage, workload: Workload) -> Roles:
     root = stage.root
+    if scatter := as_scatter(root):
+        is_a_row = root.target.dtype == FLOAT and root.indices[-1] not in {*scatter.keys, *scatter.steering}
+        return Roles(Family.SCATTER, root.indices[-1] if is_a_row else None)
     if root.target.dtype != FLOAT or not root.extents:
         return Roles(Family.PLAIN)
     last = root.indices[-1] if root.indices else None
     contraction = as_contraction(root)
     if contraction and contraction.columns[-1] is last:
         packable = _packable(contraction.right, workload)
+        if not packable and (turned := _turned(contraction, root, workload)):
+            return turned
         # Staging pays only when rows reuse it. A lone row is better off with dot products.
         if contraction.rows or packable or is_contiguous(contraction.right, last, root):
             row = max(reversed(contraction.rows), key=lambda v: workload.estimate(root.extents[v]), default=None)
@@ -52,6 +61,21 @@ def assign_roles(stage: Stage, workload: Workload) -> Roles:
 
 def is_contiguous(operand: Expr, variable: Var, statement: Statement) -> bool:
     return isinstance(operand, Read) and stride(operand, variable, statement) == 1
+
+
+def is_transposing(operand: Expr, product: Statement) -> bool:
+    """Whether a product's operand is contiguous along its sum, so that staging it is a transposition."""
+    return is_contiguous(operand, product.reduced[-1][0], product)
+
+
+def _turned(contraction: Contraction, root: Statement, workload: Workload) -> Roles | None:
+    """Vectors run along a product's rows if its columns would leave most lanes idle. Results are then scattered."""
+    fixed = {variable: extent.value for variable, extent in root.extents.items() if isinstance(extent, Const)}
+    lane = max(contraction.rows, key=lambda variable: fixed.get(variable, 0), default=None)
+    if lane is None or fixed.get(lane, 0) < _MANY or fixed.get(contraction.columns[-1], _MANY) > _FEW:
+        return None
+    turned = Contraction(contraction.right, contraction.left, contraction.batch, contraction.columns, contraction.rows)
+    return Roles(Family.CONTRACTION, lane, turned.rows[-1], turned, _packable(turned.right, workload))
 
 
 def _packable(operand: Expr, workload: Workload) -> Read | None:

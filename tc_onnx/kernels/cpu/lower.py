@@ -5,15 +5,16 @@ from dataclasses import replace
 from typing import Literal
 
 from tc_onnx.kernels.builder import Builder
-from tc_onnx.kernels.cpu.families import Family, Roles
+from tc_onnx.kernels.cpu.families import Family, Roles, is_transposing
 from tc_onnx.kernels.cpu.guards import Fillers, is_a_run
 from tc_onnx.kernels.cpu.lookahead import Lookahead
 from tc_onnx.kernels.cpu.partition import cuts, task_count
 from tc_onnx.kernels.cpu.register_tiles import StageLoops
+from tc_onnx.kernels.cpu.scatter_loops import emit_scatter
 from tc_onnx.kernels.cpu.space import Nest, Tiling
 from tc_onnx.kernels.cpu.spans import Span
 from tc_onnx.kernels.layouts import Layout, Panels
-from tc_onnx.kernels.loops import Buffer, Comment, Program, Step
+from tc_onnx.kernels.loops import QUAD, Buffer, Comment, Program, Step
 from tc_onnx.kernels.structure import Stage
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.algebra import ceil_div, product, unravel
@@ -142,7 +143,8 @@ class _Lowering:
             loops = Nest(copy, Roles(Family.PLAIN))
             if width:
                 roles = Roles(Family.COPY, lane, indices[-2] if len(indices) > 1 else None)
-                loops = Nest(copy, roles, nest.lanes, vectors=nest.vectors, has_masks=nest.has_masks)
+                rows = QUAD if is_transposing(operand, root) else 1
+                loops = Nest(copy, roles, nest.lanes, rows, nest.vectors, has_masks=nest.has_masks)
             period = product([self.tile_counts[axis] for axis in axes_that_reuse(operand, nest, self.tiling)])
             is_due = call("or", call("eq", tile, first), call("eq", tile % period, 0))
             # A product of no points reads nothing, and then its operand need not have a value.
@@ -164,7 +166,10 @@ class _Lowering:
         names = ", ".join(dict.fromkeys(element.tensor.name for element, _ in nest.stage.stores))
         self.builder.steps.append(Comment(f"{names}: {nest.roles.family.value}"))
         with self.builder.scope(self.builder.steps):
-            StageLoops(self.builder, nest, box, self.layouts, self.fillers, self.lookahead).emit()
+            if nest.roles.family is Family.SCATTER:
+                emit_scatter(self.builder, nest, box, self.layouts, self.fillers)
+            else:
+                StageLoops(self.builder, nest, box, self.layouts, self.fillers, self.lookahead).emit()
 
     def _place(
         self,

@@ -4,7 +4,7 @@ A kernel runs tile by tile over the axes that its stages share. Counts hold at t
 `partition` adapts them to others. These are the knobs:
 
     blocks<axis>        the tiles that an axis is cut into; a tile is rounded up to whole register tiles
-    order               1 runs the last axis outermost
+    order               1 runs the last axis outermost, or those along which a staged operand changes
     tasks               the runs of consecutive tiles that are handed to the thread pool
     lookahead           1 fetches later tiles' parts of large tensors while a product runs
     <stage>.rows        the register tile's height
@@ -16,7 +16,7 @@ A kernel runs tile by tile over the axes that its stages share. Counts hold at t
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from tc_onnx.kernels.cpu.families import Family, Roles, assign_roles, is_contiguous
@@ -28,6 +28,7 @@ from tc_onnx.kernels.workload import Schedule, Space, Workload, up_to
 from tc_onnx.lang.algebra import Simplifier, product
 from tc_onnx.lang.dtypes import FLOAT
 from tc_onnx.lang.ir import Expr, Read, Tensor, Var, index
+from tc_onnx.lang.scatters import as_scatter
 from tc_onnx.lang.traverse import reads
 
 _COUNTS = sorted({1, *(factor << shift for factor in (2, 3) for shift in range(24))})
@@ -91,12 +92,12 @@ class Tiling:
 class Schedules:
     def __init__(self, workload: Workload, target: Target) -> None:
         self.workload, self.target = workload, target
-        plain = [stage for stage in stages(workload.comprehension) if stage.stores]
+        plain = _without_keyed_axes([stage for stage in stages(workload.comprehension) if stage.stores])
         self.stages = [_straightened(stage, workload) for stage in plain]
         self.roles = [assign_roles(stage, workload) for stage in self.stages]
-        self.extents = [{v: workload.estimate(n) for v, n in stage.root.extents.items()} for stage in self.stages]
+        self.extents = [{v: workload.estimate(n) for v, n in _steps(stage).items()} for stage in self.stages]
         self.axis_extents = [self.extents[0][variable] for variable in self.stages[0].axes]
-        self.points = Simplifier()(sum((product(list(stage.root.extents.values())) for stage in plain), index(0)))
+        self.points = Simplifier()(sum(map(_points, plain), index(0)))
         self._fewest_tasks = min(ENOUGH_TASKS, workload.estimate(self.points) // POINTS_WORTH_A_TASK)
         self._fewest_tiles = max(self._fewest_tasks, self._tiles_that_bound_scratch())
         self.streams = self._streams()
@@ -113,7 +114,7 @@ class Schedules:
             if (widest := max(axes, key=sizes.__getitem__, default=None)) is None or sizes[widest] == 1:
                 break
             sizes[widest] = math.ceil(sizes[widest] / 2)
-        order = (axes[-1], *axes[:-1]) if schedule.get("order") else tuple(axes)
+        order = self._other_order() if schedule.get("order") else tuple(axes)
         tile = tuple(sizes[a] * granules[a] for a in axes)
         streams = tuple(self.streams) if schedule.get("lookahead") else ()
         return Tiling(nests, tile, order, min(schedule["tasks"], tiles), tuple(granules), self.points, streams)
@@ -125,7 +126,7 @@ class Schedules:
 
     def _nest(self, number: int, schedule: Schedule) -> Nest:
         stage, roles = self.stages[number], self.roles[number]
-        if roles.family is Family.PLAIN:
+        if roles.lane is None:
             return Nest(stage, roles)
         rows, vectors, unroll, copies, strands = (
             schedule.get(f"{number}.{knob}", 1) for knob in ("rows", "vectors", "unroll", "stage", "strands")
@@ -134,6 +135,13 @@ class Schedules:
         prefetch = schedule.get(f"{number}.prefetch", 0)
         lanes, has_masks = self.target.lanes, self.target.instructions.has_masks
         return Nest(stage, roles, lanes, rows, vectors, unroll, stages_right, prefetch, strands, has_masks)
+
+    def _other_order(self) -> tuple[int, ...]:
+        stage, roles, axes = self.stages[0], self.roles[0], range(len(self.axis_extents))
+        if roles.contraction is None or roles.packable:
+            return axes[-1], *axes[:-1]
+        used = roles.contraction.right.variables
+        return tuple(sorted(axes, key=lambda axis: stage.axes[axis] not in used))
 
     def _tiles_that_bound_scratch(self) -> int:
         """Temporaries that overflow the cache get only so many rows, so attention's grow with its length alone."""
@@ -195,6 +203,24 @@ class Schedules:
         elif is_contiguous(roles.contraction.right, roles.lane, root):
             space["stage"] = (0, 1)
         return space
+
+
+def _without_keyed_axes(all_stages: list[Stage]) -> list[Stage]:
+    """A scatter's terms may go anywhere along a keyed index, so every tile has the whole of it."""
+    scatters = ((stage, scatter) for stage in all_stages if (scatter := as_scatter(stage.root)))
+    keyed = {n for stage, scatter in scatters for n, variable in enumerate(stage.axes) if variable in scatter.keys}
+    return [replace(s, axes=tuple(v for n, v in enumerate(s.axes) if n not in keyed)) for s in all_stages]
+
+
+def _steps(stage: Stage) -> dict[Var, Expr]:
+    """Of each index's loop. A keyed index takes one value for each term."""
+    scatter = as_scatter(stage.root)
+    return stage.root.extents | dict.fromkeys(scatter.keys if scatter else (), index(1))
+
+
+def _points(stage: Stage) -> Expr:
+    terms = product(list(_steps(stage).values()))
+    return terms + product(stage.root.target.shape) if as_scatter(stage.root) else terms
 
 
 def _straightened(stage: Stage, workload: Workload) -> Stage:
