@@ -1,0 +1,58 @@
+"""Values that count only where their guards hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from tc_onnx.lang.algebra import Simplifier, is_call
+from tc_onnx.lang.dtypes import BOOL
+from tc_onnx.lang.ir import Call, Const, Expr, Read, Var, call, const, select
+from tc_onnx.lang.operators import DIVISIONS
+from tc_onnx.lang.traverse import walk
+
+Extents = Mapping[Var, Expr]
+
+
+@dataclass(frozen=True)
+class Term:
+    """Where a guard fails the term is 0, and neither later guards nor the value are evaluated.
+
+    That is not the same as a factor of 0, which would leave a NaN a NaN and a stray read a fault.
+    """
+
+    guards: tuple[Expr, ...]
+    value: Expr
+
+    def where(self, *guards: Expr) -> Term:
+        return Term((*self.guards, *guards), self.value)
+
+    def map(self, convert: Callable[[Expr], Expr]) -> Term:
+        guards = dict.fromkeys(map(convert, self.guards))
+        return Term(tuple(guard for guard in guards if guard is not const(True, BOOL)), convert(self.value))
+
+    def expr(self, simplify: Simplifier) -> Expr:
+        levels: list[Expr] = []
+        for guard in self.guards:
+            levels.append(call("and", levels.pop(), guard) if levels and not can_fault(guard, simplify) else guard)
+        value = self.value
+        for level in reversed(levels):
+            value = select(level, value, const(0, value.dtype))
+        return value
+
+
+def can_fault(expr: Expr, simplify: Simplifier) -> bool:
+    """Whether evaluating it might stop a kernel. Only an outermost choice is credited for its condition."""
+    match expr:
+        case Call("select", (condition, chosen, Const())):
+            return can_fault(condition, simplify) or can_fault(chosen, simplify.assuming(condition, True))
+    return any(_is_unsafe(node, simplify) for node in walk(expr))
+
+
+def _is_unsafe(node: Expr, simplify: Simplifier) -> bool:
+    match node:
+        case Read(tensor, subscripts):
+            return not all(map(simplify.within, subscripts, tensor.shape))
+        case Call(op, (_, divisor)) if op in DIVISIONS and not node.dtype.is_float:
+            return not (isinstance(divisor, Const) and divisor.value)
+    return is_call(node, "checked")
