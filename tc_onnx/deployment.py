@@ -5,21 +5,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tc_onnx.errors import Error, InputError, RunError
-from tc_onnx.fuse.policy import Appetite
+from tc_onnx.fuse.policy import GPU_APPETITE, Appetite
 from tc_onnx.graph.sessions import CPU, NO_CUDA_PROVIDER, Provider, cuda_provider, has_cuda_provider, has_gpu
 from tc_onnx.kernels.cpu.target import Target as CpuTarget
 from tc_onnx.kernels.cpu.target import available_cores, this_machine, typical_target
 from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.kernels.cuda import nvrtc
 from tc_onnx.kernels.cuda.driver import find_gpu, open_driver
-from tc_onnx.kernels.cuda.target import REGISTERS, Gpu, Target, typical_gpu
+from tc_onnx.kernels.cuda.target import Gpu, Target, typical_gpu
 from tc_onnx.options import Options
 from tc_onnx.tune.backend import Backend
 from tc_onnx.tune.cpu import CpuBackend
-
-# A block has a register file for its temporaries, which never all live at once. It copies the whole of a factor that
-# it shares with other blocks, so that must be small. A launch costs more than a small product.
-GPU_APPETITE = Appetite(temporaries=2 * 4 * REGISTERS, factor=48 << 10, merges_siblings=True, has_narrow_products=True)
 
 
 @dataclass(frozen=True)

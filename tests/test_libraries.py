@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tc_onnx.compilation import Compiler
-from tc_onnx.deployment import GPU_APPETITE
+from tc_onnx.fuse.policy import GPU_APPETITE
 from tc_onnx.graph.analysis import analyse
 from tc_onnx.graph.model import Model
 from tc_onnx.graph.pinning import pin

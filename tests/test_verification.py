@@ -51,7 +51,7 @@ def test_a_wrong_pattern_is_named_and_the_earlier_bundle_stays(tmp_path, monkeyp
 def test_a_wrong_kernel_is_named_although_its_output_has_another_layout(tmp_path, monkeypatch):
     def sabotaged(self, uses):
         results = tune(self, uses)
-        [workload] = (each for each in results if each.name.startswith("chain"))
+        [workload] = (each for each in results if "max=!" in each.source)  # attention
         kernel = results[workload].kernel
         wrong = replace(kernel, source=kernel.source.replace("return TC_OK;", "Y0_[0] = 9; return TC_OK;"))
         return results | {workload: replace(results[workload], kernel=wrong)}

@@ -24,6 +24,8 @@ from tc_onnx.lang.ir import Expr, Node, Var
 
 Scope = Literal["input", "output", "scratch", "shared", "registers"]
 
+QUAD = 4  # floats, in the part of a vector within which shuffles are cheap
+
 
 class Fault(IntEnum):
     """Why a kernel stopped. `runtime.h` has the same numbers."""
@@ -106,6 +108,16 @@ class IndirectLoad(Load):
 
     def at(self, offset: Expr, dtype: DType) -> Load:
         return IndirectLoad(self.buffer, offset, dtype, self.pointer)
+
+
+@dataclass(frozen=True, eq=False)
+class QuadLoad(Load):
+    """A vector in which each four lanes are consecutive elements, and lie `stride` after the four before."""
+
+    stride: int
+
+    def with_operands(self, operands: Sequence[Expr]) -> Expr:
+        return QuadLoad(self.buffer, operands[0], self.dtype, self.stride)
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,11 @@ def up_to(limit: int, *choices: int) -> tuple[int, ...]:
     return choices[: len(below) + 1]
 
 
+def nearest(space: Space, schedule: Schedule) -> Schedule:
+    """The member of a space that is most like a schedule for other sizes."""
+    return {knob: min(space[knob], key=lambda choice: abs(choice - schedule.get(knob, 1))) for knob in space}
+
+
 @dataclass(frozen=True)
 class Workload:
     comprehension: Comprehension

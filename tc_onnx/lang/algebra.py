@@ -155,6 +155,8 @@ class Simplifier:
             return left.times(right)
         if op in ("div", "mod") and not right.terms and right.constant > 0 and not self._may_wrap(left):
             return self._divide(left, right.constant)[op == "mod"]
+        if op in ("div", "mod") and not (left.terms or right.terms) and right.constant < 0:
+            return Linear({}, const(_ARITHMETIC[op](left.constant, right.constant), INDEX).value)
         if op in ("div", "mod") and right.terms and left.count(_is_data) + right.count(_is_data) == 0:
             return self._divide_by_sizes(left, right)[op == "mod"]
         if op in ("min", "max"):

@@ -171,8 +171,8 @@ class Read(Expr):
 
     @cached_property
     def depth(self) -> int:
-        """In an address, each subscript becomes a product and a sum."""
-        return max((subscript.depth for subscript in self.subscripts), default=0) + 2 * len(self.subscripts)
+        """In an address, each subscript becomes a check, a product and a sum."""
+        return max((subscript.depth for subscript in self.subscripts), default=0) + 3 * len(self.subscripts)
 
 
 Reduction = Literal["add", "mul", "min", "max"]

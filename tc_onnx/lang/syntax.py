@@ -14,7 +14,8 @@ from tc_onnx.errors import InputError
 
 Syntax = Tree[Token]
 
-DEEPEST = 100  # of brackets and of operations. The compiler's passes recurse, with several calls for each level.
+# Of brackets and of operations. It is more than fusion makes, and few enough for the passes that recurse.
+DEEPEST = 128
 TOO_DEEP = f"this is nested too deeply, past {DEEPEST} levels; compute a part of it in a statement of its own"
 
 _OPERATIONS = ("infix", "prefix", "choice", "cast", "apply")

@@ -1,11 +1,12 @@
 """The search for one kernel's schedule: candidates are built, checked and raced against the best so far."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from statistics import median
 from typing import TypeVar
 
-from tc_onnx.kernels.workload import Schedule, Variants, Workload
+from tc_onnx.kernels.workload import Schedule, Variants, Workload, nearest
 from tc_onnx.tune.backend import Backend, Kernel
 from tc_onnx.tune.bench import Bench
 from tc_onnx.tune.search import Genome
@@ -46,9 +47,7 @@ class Contest:
         return tuple(schedule[knob] for knob in space) if fits else None
 
     def nearest(self, schedule: Schedule) -> Genome:
-        """The member of this space that is most like a schedule for other sizes."""
-        space = self.schedules.space
-        return tuple(min(space[knob], key=lambda choice: abs(choice - schedule.get(knob, 1))) for knob in space)
+        return tuple(nearest(self.schedules.space, schedule).values())
 
     @property
     def winner(self) -> Kernel:
@@ -96,6 +95,11 @@ class Contest:
         earlier, self.times = self.times, {}
         self._race(finalists, rounds)
         self.times = self.times or earlier
+
+    def warn_of_losses(self) -> None:
+        if self.failures:
+            lost = f"{len(self.failures)} candidates for {self.workload.name} were lost"
+            warnings.warn(f"{lost}; the first: {self.failures[0].reason}", stacklevel=1)
 
     def _race(self, genomes: Sequence[Genome], rounds: int) -> None:
         """Times are taken relative to the first runner's in the same round, which cancels the machine's drift."""

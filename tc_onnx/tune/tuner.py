@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -80,7 +79,7 @@ class Tuner:
         seconds = team_seconds(self.workers, [[contests[w] for w in rival] for rival in rivals], _SEARCH_ROUNDS)
         self._spent += time.monotonic() - started
         for contest in contests.values():
-            _warn_of_losses(contest)
+            contest.warn_of_losses()
         winner = min(range(len(rivals)), key=lambda n: seconds[n] * (_DOUBT if n else 1))
         if not math.isfinite(seconds[winner]):
             return None
@@ -175,7 +174,7 @@ class Tuner:
     ) -> Tuned | Failure:
         if not contest.times:
             return contest.failures[0]
-        _warn_of_losses(contest)
+        contest.warn_of_losses()
         best, is_estimate = contest.ranking[0], isinstance(contest, Estimation)
         record = settled or Record(
             Key.of(contest.workload, self.backend),
@@ -188,12 +187,6 @@ class Tuner:
         )
         kernel, variants = combined or (contest.winner, {})
         return Tuned(kernel, replace(record, variants=variants))
-
-
-def _warn_of_losses(contest: Contest) -> None:
-    if failures := contest.failures:
-        lost = f"{len(failures)} candidates for {contest.workload.name} were lost"
-        warnings.warn(f"{lost}; the first: {failures[0].reason}", stacklevel=1)
 
 
 def _stored(record: Record, variants: list[Contest]) -> Variants:

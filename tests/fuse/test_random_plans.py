@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from tc_onnx.accuracy import relative_error
-from tc_onnx.deployment import GPU_APPETITE
+from tc_onnx.fuse.policy import GPU_APPETITE
 from tc_onnx.kernels.structure import as_contraction
 from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.dtypes import BFLOAT16, FLOAT, HALF

@@ -3,7 +3,7 @@
 import pytest
 
 from tc_onnx.accuracy import relative_error, tolerance
-from tc_onnx.deployment import GPU_APPETITE
+from tc_onnx.fuse.policy import GPU_APPETITE
 from tc_onnx.kernels.structure import as_contraction
 from tc_onnx.lang.dtypes import HALF
 from tc_onnx.lang.evaluate import evaluate

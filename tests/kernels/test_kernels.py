@@ -13,7 +13,8 @@ from tc_onnx.kernels.cpu.families import Family
 from tc_onnx.kernels.cpu.kernel import generate
 from tc_onnx.kernels.cpu.runner import Runner, arguments
 from tc_onnx.kernels.cpu.space import Schedules
-from tc_onnx.kernels.cpu.target import AVX2, AVX512, Target
+from tc_onnx.kernels.cpu.space import schedules_of
+from tc_onnx.kernels.cpu.target import AVX2, AVX512, PORTABLE, Target
 from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.evaluate import evaluate
@@ -118,6 +119,32 @@ def test_a_plain_loop_chooses_between_two_reads(runner):
     schedule, x = {"tasks": 8, "blocks0": 2, "0.rows": 3, "0.vectors": 2, "1.rows": 1, "1.vectors": 1}, normal(3, 6, 27)
     [y] = runner.run(generate(workload, runner.toolchain.host, schedule), [x])
     assert_allclose(y, np.tile(x.mean(-1), (2, 1)), atol=1e-6)
+
+
+@pytest.mark.parametrize("instructions", [PORTABLE, AVX2, AVX512], ids=lambda each: each.name)
+def test_a_transposition_goes_through_shuffles(runner, instructions):
+    if not runner.toolchain.host.instructions.includes(instructions):
+        instructions = replace(instructions, features=())
+    workload = workload_of("def turn(float(37, 22) X) -> (Y) { Y(i, j) = X(j, i) }")
+    schedule = {"tasks": 1, "order": 0, "blocks0": 1, "blocks1": 1, "0.rows": 4, "0.vectors": 1}
+    kernel, x = generate(workload, Target(instructions), schedule), normal(37, 22)
+    assert "= tc_shuffle(" in kernel.source
+    assert_array_equal(runner.run(kernel, [x])[0], x.T)
+
+
+@pytest.mark.parametrize("constants", ["", "K"])
+def test_vectors_run_along_the_filters_where_places_are_few(runner, constants):
+    source = """def grouped(float(3, 2, 4, 6, 5) X, float(2, 19, 4, 2, 3) K) -> (Y) {
+        Y(n, g, f, h, w) +=! X(n, g, c, h + r, w + s) * K(g, f, c, r, s)
+    }"""
+    kernel, x, k = (
+        first_choice(workload_of(source, constants), runner.toolchain.host),
+        normal(3, 2, 4, 6, 5),
+        normal(2, 19, 4, 2, 3),
+    )
+    assert [roles.lane.name for roles in schedules_of(kernel.workload, kernel.target).roles] == ["f"]
+    windows = np.lib.stride_tricks.sliding_window_view(x.astype(np.float64), (2, 3), (3, 4))
+    assert_allclose(runner.run(kernel, [x, k])[0], np.einsum("ngchwrs,gfcrs->ngfhw", windows, k), atol=1e-5)
 
 
 def test_rows_a_page_apart_do_not_outnumber_the_ways_of_the_cache():

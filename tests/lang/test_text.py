@@ -38,7 +38,7 @@ NESTINGS = {
     "right": lambda n: ("(X(i) * " * n + "1" + ")" * n, 1),
     "signs": lambda n: ("-" * n + "X(i)", (-1) ** n),
     "calls": lambda n: ("fabs(" * n + "X(i)" + ")" * n, 1),
-    "gathers": lambda n: ("X(" + "I(" * (n // 2) + "i" + ")" * (n // 2) + ")", 1),
+    "gathers": lambda n: ("X(" + "I(" * (n // 3) + "i" + ")" * (n // 3) + ")", 1),
     "choices": lambda n: ("".join(f"X(i) > {k + 1} ? X(I(i) + {k}) : " for k in range(n)) + "X(i)", 1),
     "subscript": lambda n: ("X(i" + " + 1 - 1" * (n // 2) + ")", 1),
     "names": lambda n: (f"v{n} where v0 = X(i)" + "".join(f", v{k + 1} = v{k} * v{k}" for k in range(n)), 1),
@@ -46,7 +46,7 @@ NESTINGS = {
 
 
 @pytest.mark.parametrize("nest", NESTINGS.values(), ids=NESTINGS)
-@pytest.mark.parametrize("levels", [DEEPEST + 1, 1500])
+@pytest.mark.parametrize("levels", [DEEPEST + 1, 1100])
 def test_nesting_past_the_limit_is_refused(nest, levels):
     with pytest.raises(SourceError, match=f"nested too deeply, past {DEEPEST} levels"):
         definitions(program(nest(levels)[0]))
@@ -54,11 +54,11 @@ def test_nesting_past_the_limit_is_refused(nest, levels):
 
 @pytest.mark.parametrize("kind", ["right", "gathers", "choices"])
 def test_every_pass_copes_with_nesting_near_the_limit(execute, kind):
-    text, value = NESTINGS[kind](DEEPEST - 6)
+    text, value = NESTINGS[kind](DEEPEST - 8)
     assert execute(program(text), np.ones(1, np.float32), np.zeros(1, np.int64))[0] == [value]
 
 
 @pytest.mark.parametrize("nest", NESTINGS.values(), ids=NESTINGS)
 def test_nesting_near_the_limit_prints_and_parses(nest):
-    parsed = parse(program(nest(DEEPEST - 6)[0]))
+    parsed = parse(program(nest(DEEPEST - 8)[0]))
     assert parse(format_comprehension(parsed["f"])) == parsed

@@ -3,7 +3,7 @@
 import pytest
 
 from tc_onnx.accuracy import relative_error
-from tc_onnx.deployment import GPU_APPETITE
+from tc_onnx.fuse.policy import GPU_APPETITE
 from tc_onnx.kernels.cuda.generate import generate
 from tc_onnx.kernels.cuda.space import Schedules
 from tc_onnx.kernels.cuda.target import Target

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator
 
-from tc_onnx.kernels.cpu.families import Family
+from tc_onnx.kernels.cpu.families import Family, is_transposing
 from tc_onnx.kernels.cpu.lower import axes_that_reuse
 from tc_onnx.kernels.cpu.space import Nest, Schedules, Tiling
+from tc_onnx.kernels.loops import QUAD
 from tc_onnx.kernels.structure import stride
 from tc_onnx.kernels.workload import Schedule
 from tc_onnx.lang.algebra import Simplifier, is_call
@@ -182,7 +183,8 @@ class CostModel:
             return cycles + waiting
         if nest.stages_right:
             vectors = max(fetches(contraction.right), tiling.tasks) * right / (FLOAT.itemsize * nest.lanes)
-            copying = vectors * (self._expression(contraction.right, lane, nest.stage.root) + 1)
+            reading = self._expression(contraction.right, lane, nest.stage.root)
+            copying = vectors * (reading / (QUAD if is_transposing(contraction.right, nest.stage.root) else 1) + 1)
             return cycles + copying + self._transfer(tiles * right, right)
         # Rows of an operand that is read in place fall into few cache sets.
         return cycles + self._transfer(tiles * right * row_tiles, _CONFLICTS * panel)

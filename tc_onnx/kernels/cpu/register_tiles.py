@@ -12,13 +12,14 @@ from tc_onnx.kernels.cpu.guards import Fillers
 from tc_onnx.kernels.cpu.lookahead import CACHE_LINE, Lookahead
 from tc_onnx.kernels.cpu.space import Nest
 from tc_onnx.kernels.cpu.spans import Block, Span, blocks
+from tc_onnx.kernels.cpu.transposes import transposed
 from tc_onnx.kernels.cpu.vector_math import EXPANSIONS, op, splat
 from tc_onnx.kernels.cpu.vectorise import Vectoriser, lane_of
 from tc_onnx.kernels.layouts import Layout, lower_reads
 from tc_onnx.kernels.loops import Either, Load, Local
 from tc_onnx.lang.algebra import Simplifier, ceil_div, product, ravel
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Tensor, Var, call, identity, index
-from tc_onnx.lang.traverse import rewrite_reads, substitute, walk
+from tc_onnx.lang.traverse import rewrite, rewrite_reads, substitute, walk
 
 Point = dict[Var, Expr]
 
@@ -181,6 +182,9 @@ class StageLoops:
     def _finish(self, cells: Sequence[_Cell]) -> None:
         """Runs the epilogue and stores its values."""
         scalars = [(cell, store) for cell in cells for store in self._stores_at(cell.point)]
+        whole = [value for cell, (_, value) in scalars if cell.count is index(self.nest.lanes)]
+        if self.roles.lane and (columns := transposed(whole, self.lane, self.nest.lanes, self.builder.simplify)):
+            scalars = [(cell, (place, rewrite(x, lambda n: columns.get(n, n)))) for cell, (place, x) in scalars]
         groups = math.ceil(len(scalars) / _CHAINS_IN_FLIGHT / len({d.buffer for d in self.destinations}))
         for group in range(groups):
             stores: list[tuple[Load, Expr]] = []

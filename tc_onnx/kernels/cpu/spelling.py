@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tc_onnx.kernels.loops import Either, Fail, IndirectLoad, Load, PartialLoad, Prefetch, Step, Store
+from tc_onnx.kernels.loops import Either, Fail, IndirectLoad, Load, PartialLoad, Prefetch, QuadLoad, Step, Store
 from tc_onnx.kernels.spelling import ATOM, UNARY, Spelled, Speller
 from tc_onnx.lang.dtypes import BOOL, FLOAT, INDEX, DType
 from tc_onnx.lang.ir import Call, Expr
@@ -36,6 +36,8 @@ class CSpeller(Speller):
             case PartialLoad(buffer, offset, _, count, pointer):
                 place = self._from(pointer, offset) if pointer else f"&{self.element(buffer, offset)}"
                 return f"tc_load_first({place}, {self(count)})", ATOM
+            case QuadLoad(buffer, offset, _, stride):
+                return f"tc_load_quads(&{self.element(buffer, offset)}, {stride})", ATOM
             case Load(buffer, offset) if expr.dtype.lanes > 1:
                 return f"tc_load(&{self.element(buffer, offset)})", ATOM
             case Call(op) if expr.dtype.lanes > 1 and op not in _BUILT_IN:

@@ -108,6 +108,32 @@ TC_INLINE tc_floats tc_sqrt(tc_floats a) {
 }
 #endif
 
+#ifdef __clang__
+#define tc_shuffle __builtin_shufflevector
+#else
+#define tc_shuffle(a, b, ...) __builtin_shuffle(a, b, (tc_ints){__VA_ARGS__})
+#endif
+
+/* Four floats from each of several places. */
+TC_INLINE tc_floats tc_load_quads(const float *from, int64_t stride) {
+    tc_floats x;
+#if (defined(__AVX512F__) && TC_LANES == 16) || (defined(__AVX2__) && TC_LANES == 8)
+#define TC_QUAD(n) "m"(*(const float (*)[4])(from + n * stride))
+#if TC_LANES == 8
+    __asm__("vbroadcastf128 %1, %0" : "=x"(x) : TC_QUAD(0));
+    __asm__("vinsertf128 $1, %1, %0, %0" : "+x"(x) : TC_QUAD(1));
+#else
+    __asm__("vbroadcastf32x4 %1, %0" : "=v"(x) : TC_QUAD(0));
+    __asm__("vinsertf32x4 $1, %1, %0, %0" : "+v"(x) : TC_QUAD(1));
+    __asm__("vinsertf32x4 $2, %1, %0, %0" : "+v"(x) : TC_QUAD(2));
+    __asm__("vinsertf32x4 $3, %1, %0, %0" : "+v"(x) : TC_QUAD(3));
+#endif
+#else
+    for (int n = 0; n < TC_LANES / 4; n++) __builtin_memcpy((float *)&x + 4 * n, from + n * stride, 4 * sizeof(float));
+#endif
+    return x;
+}
+
 /* The end of a row. Lanes from `count` on touch no memory. */
 TC_INLINE tc_ints tc_first_lanes_int(int64_t count) {
     tc_ints numbers;

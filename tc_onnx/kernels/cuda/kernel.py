@@ -1,5 +1,6 @@
 """A compiled kernel, and what launching it takes."""
 
+import re
 from dataclasses import dataclass
 
 from tc_onnx.kernels.cuda.nvrtc import Binary
@@ -35,6 +36,11 @@ class Kernel:
     launch: Launch
     binary: Binary
     suffix = "cu"
+
+    @property
+    def may_fault(self) -> bool:
+        """Whether it checks a subscript or a divisor as it runs."""
+        return re.search(r"\btc_fail\([0-9]", self.source) is not None
 
     @property
     def packed(self) -> dict[Tensor, Panels]:

@@ -3,12 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
 
 from tc_onnx.errors import InputError, RunError
-from tc_onnx.kernels.cuda.device_arrays import DeviceArray
 from tc_onnx.kernels.cuda.driver import Allocation, Driver, Function, Stream
 from tc_onnx.kernels.cuda.intervals import LARGEST_SIZE
 from tc_onnx.kernels.cuda.kernel import STATE_WORD, Kernel
@@ -22,7 +20,7 @@ _KEPT_FUNCTIONS = 64
 
 
 @dataclass(frozen=True)
-class _Call:
+class Call:
     """A loaded kernel with all that it takes but its tensors."""
 
     driver: Driver
@@ -53,7 +51,7 @@ class Runner:
     def run(self, kernel: Kernel, inputs: Sequence[Array], sizes: Mapping[str, int] | None = None) -> list[Array]:
         comprehension = kernel.workload.comprehension
         sizes = sizes_of(comprehension, inputs, sizes)
-        call, tensors = self._prepare(kernel, sizes), self._place(kernel, inputs, sizes)
+        call, tensors = self.prepare(kernel, sizes), self._place(kernel, inputs, sizes)
         call.launch([tensor.address for tensor in tensors])
         call.finish()
         outputs = [np.empty(tensor.sizes, tensor.dtype.numpy) for tensor in bind_sizes(comprehension, sizes).outputs]
@@ -62,31 +60,13 @@ class Runner:
                 self.driver.download(_bytes_of(output), tensor.address)
         return outputs
 
-    def run_on_device(
-        self, kernel: Kernel, inputs: Sequence[Any], outputs: Sequence[Any], stream: Stream = None
-    ) -> None:
-        """Runs on arrays with `__cuda_array_interface__` where they lie, and waits to learn of any fault."""
-        comprehension = kernel.workload.comprehension
-        if (len(inputs), len(outputs)) != (wanted := (len(comprehension.inputs), len(comprehension.outputs))):
-            raise InputError("'{}' takes {} inputs and {} outputs".format(comprehension.name, *wanted))
-        names = [tensor.name for tensor in (*comprehension.inputs, *comprehension.outputs)]
-        arrays = list(map(DeviceArray.of, [*inputs, *outputs], names))
-        sizes = sizes_of(comprehension, [array.outline for array in arrays[: len(inputs)]])
-        for position, tensor in enumerate(bind_sizes(comprehension, sizes).outputs, len(inputs)):
-            arrays[position].require_room_for(tensor, arrays[:position])
-        if any(array.is_busy for array in arrays):
-            self.driver.synchronize()
-        call = self._prepare(kernel, sizes, stream)
-        call.launch([array.address for array in arrays])
-        call.finish()
-
     def timer(
         self, kernel: Kernel, inputs: Sequence[Array], weight_bytes: int = 0, sizes: Mapping[str, int] | None = None
     ) -> Callable[[int], float]:
         """Gives the seconds per call over so many calls. `weight_bytes` pass between two uses of the same weights."""
         comprehension, constants = kernel.workload.comprehension, kernel.workload.constants
         sizes = sizes_of(comprehension, inputs, sizes)
-        call, tensors = self._prepare(kernel, sizes), self._place(kernel, inputs, sizes)
+        call, tensors = self.prepare(kernel, sizes), self._place(kernel, inputs, sizes)
         # Other constants may be subscripts, whose values matter.
         weights = {tensors[n] for n, x in enumerate(comprehension.inputs) if x in constants and x.dtype.is_float}
         stopwatch = self._stopwatch
@@ -113,7 +93,7 @@ class Runner:
     def _stopwatch(self) -> Stopwatch:
         return Stopwatch(self.driver)
 
-    def _prepare(self, kernel: Kernel, sizes: Mapping[str, int], stream: Stream = None) -> _Call:
+    def prepare(self, kernel: Kernel, sizes: Mapping[str, int], stream: Stream = None) -> Call:
         launch, variables = kernel.launch, kernel.workload.comprehension.size_variables
 
         if any(size > LARGEST_SIZE for size in sizes.values()):
@@ -129,7 +109,7 @@ class Runner:
         )
         self.driver.fill(state.address, 0, state.nbytes, stream)
         bound = [sizes[variable.name] for variable in variables]
-        return _Call(self.driver, stream, function, value(launch.blocks), scratch, state, bound)
+        return Call(self.driver, stream, function, value(launch.blocks), scratch, state, bound)
 
     def _place(self, kernel: Kernel, inputs: Sequence[Array], sizes: Mapping[str, int]) -> list[Allocation]:
         """The inputs as the kernel expects them, and then room for its outputs."""

@@ -2,9 +2,9 @@ from itertools import combinations
 
 import pytest
 
-from tc_onnx.bundle.workspace import plan_workspace
 from tc_onnx.fuse.plan import plan
 from tc_onnx.fuse.policy import Appetite
+from tc_onnx.fuse.workspace import plan_workspace
 from tc_onnx.lang.algebra import product
 from tc_onnx.lang.evaluate import sizes_of
 from tc_onnx.lang.transform import value_of

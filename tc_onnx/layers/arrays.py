@@ -1,0 +1,219 @@
+"""The libraries whose arrays a layer can work on where they lie."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tc_onnx.errors import InputError
+from tc_onnx.layers.signature import Form
+
+_GPU_ALIGNMENT = 16
+
+
+class Device(NamedTuple):
+    gpu: int | None = None
+    driver: str | None = None
+
+
+class Description(NamedTuple):
+    form: Form
+    device: Device
+    is_dense: bool  # row-major and aligned, as a kernel needs it
+    is_writable: bool
+
+
+class Library(ABC):
+    name: str
+    is_synchronous = False  # whether the GPU must be idle before and after a call, since its streams are unknown
+
+    @abstractmethod
+    def outline(self, array: Any) -> tuple[Any, ...]:
+        """Quick to get, and equal only where descriptions are."""
+
+    @abstractmethod
+    def describe(self, array: Any) -> Description: ...
+
+    @abstractmethod
+    def address(self, array: Any) -> int: ...
+
+    @abstractmethod
+    def empty(self, form: Form, device: Device) -> Any: ...
+
+    def assign(self, target: Any, source: Any) -> None:
+        target[...] = source
+
+    def scalar(self, value: np.generic, device: Device) -> Any:
+        self.assign(array := self.empty(Form(value.dtype.name, ()), device), value.item())
+        return array
+
+    def stream(self, device: Device) -> int | None:
+        return None
+
+    def wrote(self, arrays: Sequence[Any]) -> None:  # noqa: B027
+        """Called after the caller's arrays were written."""
+
+
+class _NumPy(Library):
+    name = "NumPy"
+
+    def outline(self, array: Any) -> tuple[Any, ...]:
+        return type(array), array.dtype, array.shape, array.flags.num
+
+    def describe(self, array: Any) -> Description:
+        if isinstance(array, np.ma.MaskedArray):
+            raise InputError("a masked array cannot be used; fill it first")
+        flags = array.flags
+        is_dense = flags.c_contiguous and flags.aligned and array.dtype.isnative
+        return Description(Form(array.dtype.name, array.shape), Device(), is_dense, flags.writeable)
+
+    def address(self, array: Any) -> int:
+        return array.ctypes.data  # type: ignore[no-any-return]
+
+    def empty(self, form: Form, device: Device) -> Any:
+        return np.empty(form.shape, numpy_dtype(form.dtype))
+
+    def scalar(self, value: np.generic, device: Device) -> Any:
+        return np.asarray(value)
+
+
+class _PyTorch(Library):
+    name = "PyTorch"
+
+    def __init__(self) -> None:
+        self.torch: Any = sys.modules["torch"]
+
+    def outline(self, array: Any) -> tuple[Any, ...]:
+        is_aligned = not array.data_ptr() % _GPU_ALIGNMENT
+        return array.dtype, array.shape, array.device, array.is_contiguous(), is_aligned, array.is_neg()
+
+    def describe(self, array: Any) -> Description:
+        if array.device.type not in ("cpu", "cuda") or array.layout != self.torch.strided:
+            raise InputError(f"a tensor must be dense and on a CPU or CUDA device, not {array.layout} {array.device}")
+        alignment = _GPU_ALIGNMENT if array.is_cuda else array.element_size()
+        is_dense = array.is_contiguous() and not array.data_ptr() % alignment and not array.is_neg()
+        form = Form(str(array.dtype).removeprefix("torch."), tuple(array.shape))
+        return Description(
+            form, Device(array.device.index, "cuda-bindings") if array.is_cuda else Device(), is_dense, True
+        )
+
+    def address(self, array: Any) -> int:
+        return array.data_ptr()  # type: ignore[no-any-return]
+
+    def empty(self, form: Form, device: Device) -> Any:
+        place = "cpu" if device.gpu is None else device.gpu
+        return self.torch.empty(form.shape, dtype=getattr(self.torch, form.dtype), device=place)
+
+    def assign(self, target: Any, source: Any) -> None:
+        with self.torch.no_grad():
+            target[...] = source
+
+    def stream(self, device: Device) -> int | None:
+        return None if device.gpu is None else self.torch.cuda.current_stream(device.gpu).cuda_stream or None
+
+    def wrote(self, arrays: Sequence[Any]) -> None:
+        self.torch.autograd.graph.increment_version(arrays)  # or autograd would trust what it has saved of them
+
+
+class _CudaInterface(Library):
+    """Any array on the first GPU that has `__cuda_array_interface__`. Nothing can be allocated like it."""
+
+    name = "CUDA"
+    is_synchronous = True
+
+    def outline(self, array: Any) -> tuple[Any, ...]:
+        return type(array), self.describe(array)
+
+    def describe(self, array: Any) -> Description:
+        interface = array.__cuda_array_interface__
+        if interface.get("mask") is not None:
+            raise InputError("a masked array cannot be used; fill it first")
+        # NumPy alone would take bfloat16's spelling for raw bytes.
+        dtype = numpy_dtype("bfloat16") if interface["typestr"] == "<V2" else np.dtype(interface["typestr"])
+        shape, (address, is_read_only) = tuple(interface["shape"]), interface["data"]
+        is_dense = _is_row_major(shape, interface.get("strides"), dtype.itemsize) and not address % _GPU_ALIGNMENT
+        return Description(Form(dtype.name, shape), self._device(array), is_dense or 0 in shape, not is_read_only)
+
+    def address(self, array: Any) -> int:
+        return int(array.__cuda_array_interface__["data"][0])
+
+    def empty(self, form: Form, device: Device) -> Any:
+        raise InputError(
+            "such arrays cannot be allocated or copied here: give outputs=, and arrays that are contiguous, "
+            f"apart from each other, and start at a multiple of {_GPU_ALIGNMENT} bytes"
+        )
+
+    def _device(self, array: Any) -> Device:
+        return Device(0)
+
+
+class _CuPy(_CudaInterface):
+    name = "CuPy"
+    is_synchronous = False
+
+    def __init__(self) -> None:
+        self.cupy: Any = sys.modules["cupy"]
+
+    def empty(self, form: Form, device: Device) -> Any:
+        with self.cupy.cuda.Device(device.gpu):
+            return self.cupy.empty(form.shape, numpy_dtype(form.dtype))
+
+    def stream(self, device: Device) -> int | None:
+        return self.cupy.cuda.get_current_stream(device.gpu).ptr or None
+
+    def _device(self, array: Any) -> Device:
+        return Device(array.device.id, "cuda-bindings")
+
+
+class _PyCuda(_CudaInterface):
+    name = "PyCUDA"
+    is_synchronous = False
+
+    def empty(self, form: Form, device: Device) -> Any:
+        return sys.modules["pycuda.gpuarray"].empty(form.shape, numpy_dtype(form.dtype))
+
+    def scalar(self, value: np.generic, device: Device) -> Any:
+        return sys.modules["pycuda.gpuarray"].to_gpu(np.asarray(value))
+
+    def _device(self, array: Any) -> Device:
+        return Device(0, "pycuda")
+
+
+NUMPY = _NumPy()
+
+_CLASSES = {("torch", "Tensor"): _PyTorch, ("cupy", "ndarray"): _CuPy, ("pycuda.gpuarray", "GPUArray"): _PyCuda}
+_instances: dict[type[Library], Library] = {_NumPy: NUMPY}
+_by_type: dict[type, Library | None] = dict.fromkeys((bool, int, float))
+
+
+def library_of(array: Any) -> Library | None:
+    """None for what is no array."""
+    if type(array) not in _by_type:
+        kind = _kind_of(array)
+        _by_type[type(array)] = _instances.setdefault(kind, kind()) if kind else None
+    return _by_type[type(array)]
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        import ml_dtypes  # noqa: F401  # which teaches NumPy the name
+    return np.dtype(name)
+
+
+def _kind_of(array: Any) -> type[Library] | None:
+    if isinstance(array, np.ndarray):
+        return _NumPy
+    for (module, name), kind in _CLASSES.items():
+        if isinstance(array, getattr(sys.modules.get(module), name, ())):
+            return kind
+    return _CudaInterface if hasattr(array, "__cuda_array_interface__") else None
+
+
+def _is_row_major(shape: Sequence[int], strides: Sequence[int] | None, step: int) -> bool:
+    for size, stride in zip(reversed(shape), reversed(strides or ()), strict=False):
+        if size > 1 and stride != step:
+            return False
+        step *= size
+    return True

@@ -1,0 +1,50 @@
+"""A layer's kernels for the CPU, loaded from the cache."""
+
+import ctypes
+import struct
+from collections.abc import Sequence
+from ctypes import c_char_p, c_size_t, c_void_p
+from functools import cache
+from typing import Any
+
+from tc_onnx.errors import RunError, system_failures
+from tc_onnx.kernels.cpu.target import available_cores
+from tc_onnx.layers.disk import folder, remembered
+from tc_onnx.layers.signature import Form, Specialisation
+
+ENTRY = "tc_layer"
+
+
+class CpuProgram:
+    def __init__(self, call: Specialisation, options: str) -> None:
+        self.threads = available_cores()
+
+        def build() -> dict[str, Any]:
+            from tc_onnx.layers.cpu_library import build_library
+
+            return build_library(call, options, self.threads)
+
+        with system_failures():
+            built = remembered(["cpu", call, options, self.threads], build, _is_whole)
+            self._entry = ctypes.cast(ctypes.CDLL(str(folder() / built["library"]))[ENTRY], c_void_p)
+            self._call = _pool(built["pool"])
+        self.outputs: Sequence[Form] = [Form(dtype, tuple(shape)) for dtype, shape in built["outputs"]]
+        self._workspace, self._pack = built["workspace"], struct.Struct(f"{built['arguments']}P").pack
+
+    def __call__(self, addresses: Sequence[int], stream: int | None) -> None:
+        if status := self._call(self._entry, self._pack(*addresses), self._workspace, self.threads):
+            from tc_onnx.kernels.loops import Fault
+
+            raise RunError(f"the kernel stopped: {Fault(status).name.lower().replace('_', ' ')}")
+
+
+def _is_whole(built: dict[str, Any]) -> bool:
+    return all((folder() / built[name]).exists() for name in ("library", "pool"))
+
+
+@cache
+def _pool(file_name: str) -> Any:
+    """ctypes lets go of the interpreter's lock while it runs."""
+    call = ctypes.CDLL(str(folder() / file_name)).tc_call_layer
+    call.argtypes = [c_void_p, c_char_p, c_size_t, c_size_t]
+    return call

@@ -1,0 +1,119 @@
+"""What `define` gives."""
+
+import sys
+from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from tc_onnx.errors import InputError
+from tc_onnx.layers import option_files
+from tc_onnx.layers.arguments import split
+from tc_onnx.layers.arrays import Device
+from tc_onnx.layers.disk import folder
+from tc_onnx.layers.kernels import kernels_of
+from tc_onnx.layers.options import Options, texts_of
+from tc_onnx.layers.settings import Settings
+from tc_onnx.layers.signature import Specialisation
+
+Cache = str | PathLike[str] | bool | None
+
+_SUFFIXES = (".options", "_backward.options")
+
+
+class Layer:
+    def __init__(self, source: str, name: str | None, backward: str | None, *, training: bool) -> None:
+        self._kernels = kernels_of(source, name)
+        self._signature = self._kernels.signature
+        self._backward = kernels_of(source, backward).signature.name if backward else ""
+        self._is_training = training
+        self._tuned = ("", "")  # the last search's forward and backward options
+        self._fetched: dict[tuple[Cache, Specialisation], tuple[str, str]] = {}
+
+    def __call__(
+        self,
+        *inputs: Any,
+        outputs: Any = None,
+        options: Any = None,
+        cache: Cache = None,
+        reorder_function: Callable[[list[Any]], Sequence[Any]] | None = None,
+    ) -> Any:
+        """Gives the output, or a list if there are several. They are new arrays, unless `outputs` has some."""
+        texts = texts_of(options) if options is not None else self._from(cache, inputs) if cache else self._tuned
+        tensors, scalars = split(self._signature, inputs)
+        given = as_list(outputs)
+        if (torch := sys.modules.get("torch")) and is_recorded(torch, (*tensors, *given)):
+            from tc_onnx.layers import pytorch
+
+            results = pytorch.call(self._signature, self._backward, tensors, scalars, given, texts, reorder_function)
+        else:
+            results = self._kernels.run(tensors, scalars, given, texts[0])
+        return results[0] if len(results) == 1 else list(results)
+
+    def autotune(self, *inputs: Any, options: Any = None, cache: Cache = None, **settings: Any) -> Any:
+        """Searches for the best `Options` at the shapes of arrays or tuples; a pair if the layer is for training."""
+        from tc_onnx.layers.backward import backward_call
+        from tc_onnx.layers.tuning import tune
+
+        chosen = Settings.of(settings)
+        call, device = self._kernels.specialise(inputs)
+        device = Device(0) if chosen.gpus and all(isinstance(x, tuple | list | int | float) for x in inputs) else device
+        stored = self._from(cache, inputs) if cache else self._tuned  # now, so that a damaged file costs no search
+        starts = stored if options is None else texts_of(options)
+        calls = [call, backward_call(call, self._backward)] if self._is_training else [call]
+        found = [tune(each, device, start, chosen) for each, start in zip(calls, starts, strict=False)]
+        for winner, suffix in zip(found, _SUFFIXES, strict=False) if cache else ():
+            option_files.store(_path(cache, suffix), call, winner)
+        best = found if self._is_training else found[0]
+        self._tuned = texts_of(best)
+        self._fetched.clear()
+        return best
+
+    def generated_source(self, *inputs: Any, options: Any = None) -> str:
+        """The C or CUDA C++ of its kernels, for arrays or shapes. Each begins with its own comprehension."""
+        from tc_onnx.kernels.cpu.target import available_cores
+        from tc_onnx.layers.planning import Planned
+
+        planned = Planned(*self._kernels.specialise(inputs), folder(), available_cores())
+        schedules = planned.schedules((self._tuned if options is None else texts_of(options))[0])
+        return "\n".join(planned.backend.build(workload, schedule).source for workload, schedule in schedules)
+
+    def __repr__(self) -> str:
+        return f"<layer {self._signature.name}({', '.join(p.name for p in self._signature.parameters)})>"
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """So that a module that holds it can be copied and saved."""
+        return self._signature.source, self._signature.name, self._backward, self._is_training, self._tuned
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        source, name, backward, training, tuned = state
+        Layer.__init__(self, source, name, backward, training=training)
+        self._tuned = tuned
+
+    def _from(self, cache: Cache, inputs: Sequence[Any]) -> tuple[str, str]:
+        call, _ = self._kernels.specialise(inputs)
+        if (cache, call) not in self._fetched:
+            found = [option_files.fetch(_path(cache, suffix), call) for suffix in _SUFFIXES]
+            self._fetched[cache, call] = texts_of([each or Options() for each in found]) if found[0] else self._tuned
+        return self._fetched[cache, call]
+
+
+def as_list(outputs: Any) -> Sequence[Any]:
+    return () if outputs is None else outputs if isinstance(outputs, list | tuple) else (outputs,)
+
+
+def is_recorded(torch: Any, arrays: Sequence[Any]) -> bool:
+    """Whether PyTorch needs to know of a call, to differentiate, compile or export it."""
+    is_traced = torch.compiler.is_compiling() or torch._C._is_tracing()
+    for array in arrays:
+        if isinstance(array, torch.Tensor) and (is_traced or (array.requires_grad and torch.is_grad_enabled())):
+            return True
+    return False
+
+
+def _path(cache: Cache, suffix: str) -> Path:
+    if cache is True:
+        return folder() / f"tuned{suffix}"
+    if not isinstance(cache, str | PathLike):
+        raise InputError(f"cache must be the start of a file's path, or True, not {cache!r}")
+    return Path(f"{Path(cache)}{suffix}")

@@ -1,0 +1,72 @@
+"""What a layer takes and gives, as plain data that needs no parser to read."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from tc_onnx.errors import InputError
+from tc_onnx.layers.disk import remembered
+
+
+class Parameter(NamedTuple):
+    name: str
+    dtype: str  # as NumPy names it
+    rank: int
+    is_static: bool  # a scalar whose value decides shapes, and is compiled in
+
+
+class Form(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Signature:
+    source: str
+    name: str
+    parameters: tuple[Parameter, ...]
+    outputs: tuple[str, ...]
+    accumulators: tuple[int, ...]  # the outputs that fold into a buffer of the caller's
+
+    @classmethod
+    def of(cls, source: str, name: str | None) -> "Signature":
+        """Checks the whole source. It needs no name if it has one `def`."""
+        found = remembered(["signature", source, name], lambda: asdict(cls._parsed(source, name)))
+        parameters = tuple(Parameter(*each) for each in found["parameters"])
+        return cls(source, found["name"], parameters, tuple(found["outputs"]), tuple(found["accumulators"]))
+
+    @classmethod
+    def _parsed(cls, source: str, name: str | None) -> "Signature":
+        from tc_onnx.lang.parser import definitions
+
+        found = definitions(source)
+        if name is None and len(found) == 1:
+            [name] = found
+        if name not in found:
+            choices = f"choose name= from {', '.join(found)}" if found else "it has none"
+            raise InputError(f"the source has no def '{name}'; {choices}" if name else f"which def is meant? {choices}")
+        chosen = found[name]
+        parameters = (
+            Parameter(p.name, p.dtype.numpy.name, p.rank, p.name in chosen.static_scalars) for p in chosen.parameters
+        )
+        accumulators = tuple(map(chosen.outputs.index, chosen.accumulators))
+        return cls(source, chosen.name, tuple(parameters), chosen.outputs, accumulators)
+
+    @cached_property
+    def has_scalars(self) -> bool:
+        return any(parameter.rank == 0 for parameter in self.parameters)
+
+    @property
+    def tensors(self) -> list[Parameter]:
+        """The parameters that kernels read."""
+        return [parameter for parameter in self.parameters if not parameter.is_static]
+
+
+class Specialisation(NamedTuple):
+    """A layer for one kind of call."""
+
+    source: str
+    name: str
+    scalars: tuple[int, ...]  # the static ones
+    inputs: tuple[Form, ...]  # all others
+    accumulates: bool = False  # whether the accumulators' old contents follow the inputs
