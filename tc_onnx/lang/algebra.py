@@ -124,7 +124,8 @@ class Simplifier:
                 return subscript
             case Call("eq" | "ne", (left, right)) if left.dtype == INDEX:
                 low, high = self.bounds(left - right)
-                if low == high or low > 0 or high < 0:
+                relies_on_a_check = self.linear(left - right).count(_is_data)  # as `checked(x, 1) == 0` does
+                if (low == high and not relies_on_a_check) or low > 0 or high < 0:
                     return const((low == 0) == (expr.op == "eq"), BOOL)
             case Call(op, (left, _)) if op in _ORDERINGS and left.dtype == INDEX:
                 low, high = self._bounds(self.slack(expr))

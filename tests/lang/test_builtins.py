@@ -1,6 +1,7 @@
 """The builtins that NumPy lacks, held against mpmath."""
 
 import math
+from functools import cache
 
 import mpmath
 import numpy as np
@@ -29,7 +30,7 @@ def spread(low, high, *more):
     return [*np.linspace(low, high, 24 - len(more)), *more]
 
 
-# Each function of `x`, where it is tried, and some exact results. The last points are for doubles.
+# Each function of `x`, where it is tried, and some exact results. Points that only a double holds are left out for floats.
 TAILS = [1e-30, 1e-12, 1e-5, 0.49, 0.5, 0.51, 1e-300, 1e-100]
 CASES = {
     "rsqrt(x)": (lambda x: 1 / mpmath.sqrt(x), spread(1e-30, 9), {0: inf, inf: 0, -1: nan}),
@@ -68,19 +69,26 @@ def test_the_original_has_no_builtin_that_is_missing_or_untested():
     assert {text.split("(")[0] for text in CASES} | {"nextafter"} == special | FORMULAS.keys()
 
 
+@cache
+def table(text, dtype):
+    """The points that the type holds, and the function's values there. Then 8 points with exact values."""
+    function, points, exact = CASES[text]
+    with np.errstate(over="ignore"), mpmath.workdps(40):
+        points = [x if np.isfinite(x) and x != 0 else 0.25 for x in np.array(points, dtype).tolist()]
+        values = [float(function(mpmath.mpf(x))) for x in points]
+        padding = [nan] * (8 - len(exact))
+        return np.array([[*points, *exact, *padding], [*values, *exact.values(), *padding]], dtype)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_builtins_are_within_16_units_of_the_last_place(execute, dtype):
-    with np.errstate(over="ignore"):
-        rows = np.array([[*points, *exact, *[nan] * (8 - len(exact))] for _, points, exact in CASES.values()], dtype)
+    rows, expected = np.stack([table(text, dtype) for text in CASES], axis=1)
     body = "  ".join(f"Y{n}(i) = {text} where x = X({n}, i)" for n, text in enumerate(CASES))
     results = execute(f"def f({dtype}(F, N) X) -> ({', '.join(f'Y{n}' for n in range(len(CASES)))}) {{ {body} }}", rows)
-    for (text, (function, points, exact)), row, result in zip(CASES.items(), rows, results, strict=True):
-        assert result.dtype == dtype
-        is_held = np.isfinite(row[: len(points)]) & (row[: len(points)] != 0)
-        with mpmath.workdps(40), np.errstate(over="ignore"):
-            expected = np.array([float(function(mpmath.mpf(x))) for x in row[: len(points)][is_held].tolist()], dtype)
-        assert_allclose(result[: len(points)][is_held], expected, rtol=16 * np.finfo(dtype).eps, err_msg=text)
-        assert_array_equal(result[len(points) :], [*exact.values(), *[nan] * (8 - len(exact))], err_msg=text)
+    for text, actual, wanted in zip(CASES, results, expected, strict=True):
+        assert actual.dtype == dtype
+        assert_allclose(actual[:-8], wanted[:-8], rtol=16 * np.finfo(dtype).eps, err_msg=text)
+        assert_array_equal(actual[-8:], wanted[-8:], err_msg=text)
 
 
 def test_nextafter_steps_in_the_type_of_its_result(execute):

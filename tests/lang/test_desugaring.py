@@ -39,6 +39,8 @@ def test_a_histogram_checks_its_bins(execute):
     for stray in (4, -1):
         with pytest.raises(RunError, match="out of range"):
             execute(source, np.int32([0, 1, 2, 3, stray, 0]), B=4)
+    with pytest.raises(RunError, match="out of range"):
+        execute(source, BINS, B=1)
 
 
 def test_rows_are_scattered_by_each_reduction(execute):

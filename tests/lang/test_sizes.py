@@ -47,3 +47,9 @@ def test_sizes_must_fit(sizes, message):
 def test_a_negative_extent_is_an_error():
     with pytest.raises(InputError, match="is negative"):
         evaluate(SIZED, inputs(width=0), SIZES)
+
+
+def test_an_extent_that_divides_by_zero_is_an_error():
+    [comprehension] = parse("def f(float(N) X, int64 L) -> (Y) { Y(p) = X(p) where p in 0:N / L }").values()
+    with pytest.raises(InputError, match="'N / L' divides by zero"):
+        evaluate(comprehension, [np.ones(3, np.float32)], {"L": 0})
