@@ -30,7 +30,7 @@ def spread(low, high, *more):
     return [*np.linspace(low, high, 24 - len(more)), *more]
 
 
-# Each function of `x`, where it is tried, and some exact results. Points that only a double holds are left out for floats.
+# Each function of `x`, where it is tried, and some exact results.
 TAILS = [1e-30, 1e-12, 1e-5, 0.49, 0.5, 0.51, 1e-300, 1e-100]
 CASES = {
     "rsqrt(x)": (lambda x: 1 / mpmath.sqrt(x), spread(1e-30, 9), {0: inf, inf: 0, -1: nan}),
