@@ -1,6 +1,5 @@
 """The types and shapes of a net's inputs, which only the user can tell."""
 
-import zipfile
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from tc_onnx.caffe2.builder import Value
 from tc_onnx.errors import InputError
-from tc_onnx.graph.model import Array
+from tc_onnx.graph.feeds import arrays_in
 
 
 class Inputs:
@@ -16,7 +15,7 @@ class Inputs:
 
     def __init__(self, shapes: Mapping[str, Sequence[int]], examples: Path | None) -> None:
         self._shapes = shapes
-        self._examples = _arrays_in(examples) if examples else {}
+        self._examples = arrays_in(examples) if examples else {}
         self._pinned = set[str]()
         self.names = [*shapes, *self._examples]
 
@@ -41,16 +40,3 @@ class Inputs:
 
 def _dimension(name: str, axis: int) -> str:
     return f"{name}_{axis}"
-
-
-def _arrays_in(path: Path) -> dict[str, Array]:
-    try:
-        archive = np.load(path, allow_pickle=False)
-        if isinstance(archive, np.ndarray):
-            raise InputError(f"'{path}' holds one unnamed array; write named ones with numpy.savez")
-        with archive:
-            return {name: np.asarray(archive[name]) for name in archive.files}
-    except OSError as error:
-        raise InputError(f"cannot read '{path}': {error.strerror or error}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile):
-        raise InputError(f"'{path}' is not a .npz file of plain arrays, or it is truncated") from None

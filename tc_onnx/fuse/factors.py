@@ -15,7 +15,7 @@ from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, T
 from tc_onnx.lang.transform import value_at
 from tc_onnx.lang.traverse import fresh_names, reads, rewrite, substitute, walk
 
-_STEPS = ("floor", "ceil", "trunc", "round", "rint", "fmod")
+_STEPS = ("floor", "ceil", "trunc", "round", "rint", "fmod", "logb", "remainder", "nextafter")
 _MODERATE = 1e30  # both a divisor within this factor of 1 and its reciprocal are normal floats
 
 

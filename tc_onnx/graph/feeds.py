@@ -118,17 +118,21 @@ class _Source:
         return np.arange(length) < self.random.integers(1, max(2, length), [*rows, 1])
 
 
-def load_feed(graph: Graph, path: Path) -> Feed:
+def arrays_in(path: Path) -> dict[str, Array]:
     try:
         archive = np.load(path, allow_pickle=False)
         if isinstance(archive, np.ndarray):
             raise InputError(f"'{path}' holds one unnamed array; write named ones with numpy.savez")
         with archive:
-            feed = {name: archive[name] for name in archive.files}
+            return {name: np.asarray(archive[name]) for name in archive.files}
     except OSError as error:
         raise InputError(f"cannot read '{path}': {error.strerror or error}") from None
     except (ValueError, EOFError, zipfile.BadZipFile):
         raise InputError(f"'{path}' is not a .npz file of plain arrays, or it is truncated") from None
+
+
+def load_feed(graph: Graph, path: Path) -> Feed:
+    feed = arrays_in(path)
     for name in feed.keys() - {value.name for value in graph.model.inputs}:
         raise InputError(f"'{path}' holds '{name}', which is not an input of the model")
     for value in graph.model.required_inputs:

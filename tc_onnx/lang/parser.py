@@ -128,6 +128,17 @@ def definitions(source: str) -> dict[str, Definition]:
     return found
 
 
+def definition_in(source: str, name: str | None) -> Definition:
+    """A source with one def needs no name."""
+    found = definitions(source)
+    if name is None and len(found) == 1:
+        return next(iter(found.values()))
+    if name is None or name not in found:
+        lack = "a name must choose a def" if name is None else f"the source has no def named '{name}'"
+        raise InputError(f"{lack}; it has {', '.join(map(repr, found)) or 'none'}")
+    return found[name]
+
+
 def parse(source: str) -> dict[str, Comprehension]:
     """Every `def` in the text, by name, with its static scalars as size variables."""
     return {name: definition.general for name, definition in definitions(source).items()}

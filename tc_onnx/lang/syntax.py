@@ -60,15 +60,15 @@ def plain_text(source: str) -> str:
 
 
 @cache
-def _parser() -> Lark:
+def _parser(start: str) -> Lark:
     grammar = files(__package__).joinpath("grammar.lark").read_text()
-    return Lark(grammar, parser="lalr", lexer="basic", start=["program", "expression"], propagate_positions=True)
+    return Lark(grammar, parser="lalr", lexer="basic", start=start, propagate_positions=True)
 
 
 def read_syntax(source: str, start: str) -> Syntax:
     _limit_brackets(source)
     try:
-        tree = _parser().parse(source, start)
+        tree = _parser(start).parse(source)
     except UnexpectedCharacters as error:
         advice = _INSTEAD_OF_CHARACTERS.get(error.char, "remove it, or start a comment with '#'")
         raise SourceError(f"unknown character {error.char!r}; {advice}", source, error.line, error.column) from None
@@ -86,7 +86,9 @@ def _describe(terminals: set[str]) -> str:
         if group.split()[0] in terminals:
             words.append(phrase)
             terminals = terminals.difference(group.split())
-    return " or ".join([*words, *sorted(repr(_parser().get_terminal(name).pattern.value) for name in terminals)])
+    return " or ".join(
+        [*words, *sorted(repr(_parser("program").get_terminal(name).pattern.value) for name in terminals)]
+    )
 
 
 def _limit_brackets(source: str) -> None:

@@ -17,7 +17,8 @@ from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.kernels.workload import Schedule, Workload, nearest
 from tc_onnx.lang.evaluate import sizes_of
 from tc_onnx.lang.ir import Comprehension, number
-from tc_onnx.lang.parser import definitions
+from tc_onnx.lang.parser import definition_in
+from tc_onnx.lang.ranges import check_preconditions
 from tc_onnx.lang.transform import bind_sizes
 from tc_onnx.layers.arrays import Device, numpy_dtype
 from tc_onnx.layers.signature import Form, Specialisation
@@ -27,7 +28,7 @@ from tc_onnx.tune.cpu import CpuBackend
 
 @lru_cache(256)
 def comprehension_of(source: str, name: str, scalars: tuple[int, ...], *, accumulates: bool = False) -> Comprehension:
-    definition = definitions(source)[name]
+    definition = definition_in(source, name)
     values = dict(zip(definition.static_scalars, scalars, strict=True))
     return definition.comprehension(values, accumulates=accumulates)
 
@@ -36,7 +37,9 @@ def specialised(call: Specialisation) -> Comprehension:
     """The comprehension at the call's sizes, after checking that its inputs fit."""
     outlines = [np.broadcast_to(np.empty((), numpy_dtype(form.dtype)), form.shape) for form in call.inputs]
     sizes = sizes_of(comprehension_of(call.source, call.name, call.scalars), outlines)
-    return bind_sizes(comprehension_of(call.source, call.name, call.scalars, accumulates=call.accumulates), sizes)
+    bound = bind_sizes(comprehension_of(call.source, call.name, call.scalars, accumulates=call.accumulates), sizes)
+    check_preconditions(bound)
+    return bound
 
 
 class Planned:

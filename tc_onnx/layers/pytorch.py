@@ -13,6 +13,8 @@ from tc_onnx.layers.signature import Signature
 
 Tensors = Sequence[Any]
 
+_NO_BACKWARD = "-"  # in place of a def's name
+
 
 def call(
     signature: Signature,
@@ -84,9 +86,10 @@ def _untraced(*arguments: Any) -> Any:
     return torch.compiler.disable(_run)(*arguments)
 
 
-def _apply(kernels: Kernels, inputs: Tensors, scalars: Sequence[int], options: str) -> Tensors:
-    signature = kernels.signature
-    return _layer(list(inputs), signature.source, signature.name, "", list(scalars), options, "")  # type: ignore[no-any-return]
+def _apply(kernels: Kernels, inputs: Tensors, scalars: Sequence[int], options: str, backward: str = "") -> Tensors:
+    source, name = kernels.signature.source, kernels.signature.name
+    results: Tensors = _layer(list(inputs), source, name, backward, list(scalars), options, "")
+    return results
 
 
 def _own_gradients(
@@ -113,15 +116,18 @@ def _keep(ctx: Any, inputs: tuple[Any, ...], output: Tensors) -> None:
 
 
 def _differentiate(context: Any, given: Tensors) -> tuple[Any, ...]:
-    from tc_onnx.layers.backward import derived
+    from tc_onnx.layers.backward import derived, tests_for_zero
 
     source, name, backward, scalars, _, options = context.layer
     inputs = context.saved_tensors
     slopes = [slope for slope, is_float in zip(given, context.is_float, strict=True) if is_float]
+    if backward == _NO_BACKWARD:
+        raise InputError(f"the gradients of '{name}' cannot be derived in turn; give the layer a backward def")
     if backward:
         gradients = list(_own_gradients(kernels_of(source, name), backward, inputs, scalars, slopes, options))
     else:
-        results = _apply(derived(source, name, tuple(scalars), context.wanted), [*inputs, *slopes], (), options)
+        kernels = derived(source, name, tuple(scalars), context.wanted)
+        results = _apply(kernels, [*inputs, *slopes], (), options, _NO_BACKWARD if tests_for_zero(kernels) else "")
         found = dict(zip(context.wanted, results, strict=True))
         gradients = [found.get(position) for position in range(len(inputs))]
     return gradients, None, None, None, None if scalars else [], None, None

@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from tc_onnx.errors import InputError
 from tc_onnx.layers.disk import remembered
 
 
@@ -37,15 +36,9 @@ class Signature:
 
     @classmethod
     def _parsed(cls, source: str, name: str | None) -> "Signature":
-        from tc_onnx.lang.parser import definitions
+        from tc_onnx.lang.parser import definition_in
 
-        found = definitions(source)
-        if name is None and len(found) == 1:
-            [name] = found
-        if name not in found:
-            choices = f"choose name= from {', '.join(found)}" if found else "it has none"
-            raise InputError(f"the source has no def '{name}'; {choices}" if name else f"which def is meant? {choices}")
-        chosen = found[name]
+        chosen = definition_in(source, name)
         parameters = (
             Parameter(p.name, p.dtype.numpy.name, p.rank, p.name in chosen.static_scalars) for p in chosen.parameters
         )

@@ -7,6 +7,8 @@ from tc_onnx.errors import InputError
 from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.ir import Comprehension, Const, Expr, Var, call
 from tc_onnx.lang.printer import format_expression
+from tc_onnx.lang.ranges import check_preconditions
+from tc_onnx.lang.transform import substitute_sizes
 from tc_onnx.lang.traverse import substitute
 
 
@@ -51,4 +53,6 @@ def fit(comprehension: Comprehension, shapes: Sequence[Sequence[Expr]]) -> Fit:
         require(call("eq", actual, expected), f"{dimension} is {format_expression(actual)}, but must be {wanted}")
     for extent in comprehension.extents:
         require(substitute(extent, sizes) >= 0, f"the extent '{format_expression(extent)}' is negative at these sizes")
+    if not any(size.variables for size in sizes.values()):
+        check_preconditions(substitute_sizes(comprehension, sizes))
     return Fit(sizes, list(dict.fromkeys(conditions)))

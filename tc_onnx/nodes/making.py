@@ -7,7 +7,8 @@ import onnx
 
 from tc_onnx.errors import InputError
 from tc_onnx.lang.dtypes import INDEX
-from tc_onnx.nodes.reading import DOMAIN, OP_TYPE, comprehension_of, definition_in
+from tc_onnx.lang.parser import definition_in
+from tc_onnx.nodes.reading import DOMAIN, OP_TYPE, comprehension_of
 
 
 def make_node(

@@ -11,7 +11,7 @@ from onnx import AttributeProto, helper
 from tc_onnx.errors import InputError
 from tc_onnx.lang.dtypes import DType
 from tc_onnx.lang.ir import Comprehension, Expr
-from tc_onnx.lang.parser import Definition, definitions
+from tc_onnx.lang.parser import definition_in
 from tc_onnx.nodes.fitting import Fit, fit
 
 DOMAIN, VERSION, OP_TYPE = "tc_onnx", 1, "Comprehension"
@@ -25,17 +25,6 @@ def is_layer(domain: str, op_type: str) -> bool:
 
 def element_type(dtype: DType) -> int:
     return helper.np_dtype_to_tensor_dtype(dtype.numpy)
-
-
-def definition_in(source: str, name: str | None) -> Definition:
-    """A source with one def needs no name."""
-    found = definitions(source)
-    if name is None and len(found) == 1:
-        return next(iter(found.values()))
-    if name is None or name not in found:
-        lack = "a name must choose a def" if name is None else f"the source has no def named '{name}'"
-        raise InputError(f"{lack}; it has {', '.join(map(repr, found)) or 'none'}")
-    return found[name]
 
 
 def comprehension_of(node: onnx.NodeProto) -> Comprehension:

@@ -12,8 +12,7 @@ from tc_onnx.errors import RunError
 from tc_onnx.kernels.cpu.families import Family
 from tc_onnx.kernels.cpu.kernel import generate
 from tc_onnx.kernels.cpu.runner import Runner, arguments
-from tc_onnx.kernels.cpu.space import Schedules
-from tc_onnx.kernels.cpu.space import schedules_of
+from tc_onnx.kernels.cpu.space import Schedules, schedules_of
 from tc_onnx.kernels.cpu.target import AVX2, AVX512, PORTABLE, Target
 from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.kernels.workload import Workload

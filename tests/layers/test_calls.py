@@ -120,6 +120,17 @@ def test_constants_fill_placeholders():
         tc.define(source, constants={})
 
 
+def test_a_precondition_is_checked():
+    layer = tc.define("def f(float(N) X, float(M) G) -> (Y) { Y(p, q) = X(p) * X(q) * G(p + q) }")
+    with pytest.raises(tc.InputError, match="reads outside 'G'"):
+        layer(A[0], B[0, :1])
+
+
+def test_a_scatter_into_one_bin_is_checked():
+    with pytest.raises(tc.RunError, match="index out of range"):
+        tc.define("def count(int32(N) B) -> (float(1) H) { H(B(i)) +=! 1.0 }")(np.int32([0, 5]))
+
+
 def test_a_gather_is_checked():
     layer = tc.define("def rows(float(V, D) T, int64(N) I) -> (Y) { Y(n, d) = T(I(n), d) }")
     with pytest.raises(tc.RunError, match="index out of range"):
@@ -150,9 +161,9 @@ def test_arguments_that_do_not_fit_are_refused(matmul, inputs, outputs, message)
 @pytest.mark.parametrize(
     ("source", "keywords", "message"),
     [
-        (MATMUL, {"name": "other"}, "no def 'other'; choose name= from matmul"),
-        (MATMUL, {"backward": "other"}, "no def 'other'"),
-        (MATMUL + MATMUL.replace("matmul", "again"), {}, "matmul, again"),
+        (MATMUL, {"name": "other"}, "no def named 'other'; it has 'matmul'"),
+        (MATMUL, {"backward": "other"}, "no def named 'other'"),
+        (MATMUL + MATMUL.replace("matmul", "again"), {}, "'matmul', 'again'"),
         (MATMUL.replace("+=!", "="), {}, r"line 1: .*\n.*\n *\^"),
         (MATMUL, {"inject_kernel": "k", "cuda_code": ""}, "no meaning here"),
         (MATMUL, {"name": print}, "no options factory"),

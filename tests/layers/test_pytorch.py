@@ -58,6 +58,13 @@ def test_gradients_have_gradients():
     assert torch.autograd.gradgradcheck(cube, [leaves(4)[0].double()])
 
 
+def test_a_second_derivative_that_could_be_wrong_is_refused():
+    product, [x] = tc.define("def product(float(N) X) -> (Y) { Y *=! X(n) }"), leaves(3)
+    [slope] = torch.autograd.grad(product(x), x, create_graph=True)
+    with pytest.raises(tc.InputError, match="cannot be derived in turn"):
+        slope.sum().backward()
+
+
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_each_layer_of_the_database_passes_gradcheck(name):
     constants, arrays = EXAMPLES[name]
