@@ -84,7 +84,7 @@ class Body:
         total = None
         if domain.reduced:
             value = total = self._emit(target, domain, _guarded(domain, value, const(0, value.dtype)), reduction)
-        before = previous(*domain.indices) if previous else None
+        before: Expr | None = previous(*domain.indices) if previous else None
         if reduction and folds and (before := before or self._old_contents(name, domain, reduction)):
             value = call(reduction, before, value)
         value = _guarded(domain, cast(value, dtype), before or const(0, dtype))

@@ -12,14 +12,11 @@ from tc_onnx.lang.traverse import substitute, walk
 
 def transposed(values: Sequence[Expr], lane: Var, lanes: int, simplify: Simplifier) -> dict[Expr, Expr]:
     """For each load in the values that has such neighbours, the same as a lane of a vector. All lanes must be real."""
-    apart: dict[Expr, int] = {}
-    for load in (node for value in values for node in walk(value, _always_evaluated)):
-        if type(load) is Load and load.dtype == FLOAT and not any(map(_is_checked, walk(load.offset))):
-            if (stride := simplify.linear(load.offset).stride(lane) or 0) >= QUAD:
-                apart[load] = stride
+    nodes = (node for value in values for node in walk(value, _always_evaluated))
+    loads = [x for x in nodes if type(x) is Load and x.dtype == FLOAT and not any(map(_is_checked, walk(x.offset)))]
+    apart = {load: stride for load in loads if (stride := simplify.linear(load.offset).stride(lane) or 0) >= QUAD}
     found: dict[Expr, Expr] = {}
     for first, stride in apart.items():
-        assert isinstance(first, Load)
         neighbours = [first.at(simplify(first.offset + step), FLOAT) for step in range(QUAD)]
         if all(load in apart and load not in found for load in neighbours):
             starts = (simplify(substitute(first.offset, {lane: index(n)})) for n in range(QUAD))
