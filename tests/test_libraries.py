@@ -21,7 +21,8 @@ CONV = "Conv<pads=[1, 1, 1, 1]>(image, f)"
 
 def left(proto, folder, **shapes):
     model = Model(saved(proto, folder))
-    tuner = SimpleNamespace(backend=CudaBackend(None, folder, 1, Target(typical_gpu("sm_75")), is_here=False))
+    backend = CudaBackend(None, folder, 1, Target(typical_gpu("sm_75")), is_here=False)
+    tuner = SimpleNamespace(backend=backend, fastest=lambda rivals, weight_bytes: 0)
     compiler = Compiler(analyse(model, pin(model, shapes, {})), tuner, GPU_APPETITE)
     return " ".join(node.proto.op_type for node in left_to_libraries(compiler))
 

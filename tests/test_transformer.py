@@ -8,6 +8,7 @@ import pytest
 
 import tc_onnx
 from tc_onnx.lang.parser import parse
+from tc_onnx.kernels.cpu import target
 from tests.support.bundles import assert_same_results, manifest, optimised, standalone
 from tests.support.models import saved, transformer
 
@@ -24,7 +25,9 @@ def original(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def bundle(original):
-    written = optimised(original, original.parent, input_shapes={"ids": (3, 37)})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(target, "_cache_bytes", lambda level: None)  # how much fuses depends on the L2 cache
+        written = optimised(original, original.parent, input_shapes={"ids": (3, 37)})
     return shutil.move(written, original.parent / "moved elsewhere.tc")
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tc_onnx.errors import InputError
+from tc_onnx.errors import InputError, RunError
 from tc_onnx.layers.signature import Form
 
 _GPU_ALIGNMENT = 16
@@ -73,7 +73,10 @@ class _NumPy(Library):
         return array.ctypes.data  # type: ignore[no-any-return]
 
     def empty(self, form: Form, device: Device) -> Any:
-        return np.empty(form.shape, numpy_dtype(form.dtype))
+        try:
+            return np.empty(form.shape, numpy_dtype(form.dtype))
+        except (MemoryError, ValueError):
+            raise RunError(f"there is not enough memory for an array of shape {form.shape}") from None
 
     def scalar(self, value: np.generic, device: Device) -> Any:
         return np.asarray(value)
@@ -86,18 +89,22 @@ class _PyTorch(Library):
         self.torch: Any = sys.modules["torch"]
 
     def outline(self, array: Any) -> tuple[Any, ...]:
-        is_aligned = not array.data_ptr() % _GPU_ALIGNMENT
-        return array.dtype, array.shape, array.device, array.is_contiguous(), is_aligned, array.is_neg()
+        address, is_contiguous = array.data_ptr(), array.is_contiguous()
+        offset = address % _GPU_ALIGNMENT if address else None
+        return array.dtype, array.shape, array.device, offset, is_contiguous or array.stride(), array.is_neg()
 
     def describe(self, array: Any) -> Description:
-        if array.device.type not in ("cpu", "cuda") or array.layout != self.torch.strided:
-            raise InputError(f"a tensor must be dense and on a CPU or CUDA device, not {array.layout} {array.device}")
-        alignment = _GPU_ALIGNMENT if array.is_cuda else array.element_size()
-        is_dense = array.is_contiguous() and not array.data_ptr() % alignment and not array.is_neg()
+        if array.device.type not in ("cpu", "cuda") or array.layout != self.torch.strided or array.is_nested:
+            raise InputError(f"a tensor must be a plain one on a CPU or CUDA device, not {array.layout} {array.device}")
+        is_absent = array.numel() and not array.data_ptr()
+        if is_absent and not array._is_zerotensor():  # as autograd makes them
+            raise InputError("a tensor has no memory")
+        is_aligned = not array.data_ptr() % (_GPU_ALIGNMENT if array.is_cuda else array.element_size())
+        is_dense = array.is_contiguous() and is_aligned and not array.is_neg() and not is_absent
+        is_expanded = any(size > 1 and not step for size, step in zip(array.shape, array.stride(), strict=True))
         form = Form(str(array.dtype).removeprefix("torch."), tuple(array.shape))
-        return Description(
-            form, Device(array.device.index, "cuda-bindings") if array.is_cuda else Device(), is_dense, True
-        )
+        device = Device(array.device.index, "cuda-bindings") if array.is_cuda else Device()
+        return Description(form, device, is_dense, array.is_contiguous() or not is_expanded)
 
     def address(self, array: Any) -> int:
         return array.data_ptr()  # type: ignore[no-any-return]
@@ -199,7 +206,10 @@ def library_of(array: Any) -> Library | None:
 def numpy_dtype(name: str) -> np.dtype[Any]:
     if name == "bfloat16":
         import ml_dtypes  # noqa: F401  # which teaches NumPy the name
-    return np.dtype(name)
+    try:
+        return np.dtype(name)
+    except TypeError:
+        raise InputError(f"the language has no type like {name}") from None
 
 
 def _kind_of(array: Any) -> type[Library] | None:

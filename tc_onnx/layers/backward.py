@@ -21,8 +21,8 @@ def derived(source: str, name: str, scalars: tuple[int, ...], wanted: tuple[int,
 
 
 @lru_cache(256)
-def tests_for_zero(backward: Kernels) -> bool:
-    """A derived `def` may, to keep a NaN from spreading. Its values are then right there, but not its own slopes."""
+def has_zero_masks(backward: Kernels) -> bool:
+    """A derived `def` may test for zero, to keep a NaN from spreading. Its own slopes are wrong there."""
     statements = comprehension_of(backward.signature.source, backward.signature.name, ()).statements
     tests = (node for statement in statements for node in walk(statement.value) if is_call(node, "eq", "ne"))
     return any(x.dtype.is_float and x is const(0, x.dtype) for test in tests for x in test.operands)

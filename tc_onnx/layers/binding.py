@@ -10,6 +10,8 @@ from tc_onnx.layers.arrays import Description, Device, Library, library_of, nump
 from tc_onnx.layers.cpu_program import CpuProgram
 from tc_onnx.layers.signature import Form, Signature, Specialisation
 
+_SHARED = "two outputs must not share memory"
+
 
 class Program(Protocol):
     outputs: Sequence[Form]
@@ -45,7 +47,7 @@ class Binding:
 
         read += [written[number] for number in self.accumulators]
         self.forms, self.first_output = [each.form for each in (*read, *written)], len(read)
-        self.scattered = [position for position, each in enumerate((*read, *written)) if not each.is_dense]
+        self.copied = [position for position, each in enumerate((*read, *written)) if not each.is_dense]
         nbytes = [math.prod(form.shape) * numpy_dtype(form.dtype).itemsize for form in self.forms]
         self.neighbours = [
             (other, nbytes[other], output, nbytes[output])
@@ -59,16 +61,18 @@ class Binding:
         results = outputs or [library.empty(form, device) for form in self.program.outputs]
         given = [*inputs, *map(outputs.__getitem__, self.accumulators), *results]
         arrays = given.copy()
-        for position in self.scattered:
+        for position in self.copied:
             arrays[position] = library.empty(self.forms[position], device)
             if position < self.first_output:
                 library.assign(arrays[position], given[position])
+        if self.copied and len({*map(library.address, results)}) < sum(0 not in y.shape for y in self.program.outputs):
+            raise InputError(_SHARED)
         addresses = list(map(library.address, arrays))
-        is_in_place = not self.scattered
+        is_in_place = not self.copied
         for other, its_bytes, output, own_bytes in self.neighbours:
             if -own_bytes < addresses[output] - addresses[other] < its_bytes:
                 if other >= self.first_output:
-                    raise InputError("two outputs must not share memory")
+                    raise InputError(_SHARED)
                 arrays[output], is_in_place = library.empty(self.forms[output], device), False
                 addresses[output] = library.address(arrays[output])
         self.program(addresses, library.stream(device))

@@ -39,7 +39,13 @@ class CpuProgram:
 
 
 def _is_whole(built: dict[str, Any]) -> bool:
-    return all((folder() / built[name]).exists() for name in ("library", "pool"))
+    paths = [folder() / built[name] for name in ("library", "pool")]
+    for path in paths:
+        try:
+            ctypes.CDLL(str(path))
+        except OSError:
+            path.unlink(missing_ok=True)  # or it would count as built
+    return all(path.exists() for path in paths)
 
 
 @cache

@@ -11,7 +11,7 @@ from tc_onnx.errors import InputError
 from tc_onnx.layers import option_files
 from tc_onnx.layers.arguments import split
 from tc_onnx.layers.kernels import kernels_of
-from tc_onnx.layers.layer import Layer, as_list
+from tc_onnx.layers.layer import Layer
 from tc_onnx.layers.options import Options, texts_of
 from tc_onnx.layers.settings import TunerConfig, settings_of
 
@@ -29,20 +29,18 @@ def define(
     """A layer from the `def` of that name. `constants` fill the source's `{placeholders}`, as `str.format` does."""
     if inject_kernel is not None or cuda_code is not None:
         raise InputError("inject_kernel and cuda_code have no meaning here: each kernel comes from its comprehension")
-    if not isinstance(lang, str) or not isinstance(name, str | None) or not isinstance(backward, str | None):
-        raise InputError("define takes the source as text, and the names of its defs; it needs no options factory")
     return Layer(lang if constants is None else _filled(lang, constants), name, backward, training=training)
 
 
 def compile(source: str, entry_point: str, options: Options | str, *inputs: Any) -> Callable[..., Any]:
     """Compiles a `def` for such inputs now. The result takes `outputs` too, and gives an array or a tuple."""
-    kernels, (text, _) = kernels_of(source, entry_point), texts_of(options)
-    kernels.bind(*split(kernels.signature, inputs), (), text)
+    layer, kernels = define(source, entry_point), kernels_of(source, entry_point)
+    kernels.bind(*split(kernels.signature, inputs), (), texts_of(options)[0])
 
     def executor(*inputs: Any, outputs: Any = None, unchecked: bool = False) -> Any:
         """Shapes are checked whatever `unchecked` says, since that costs nothing."""
-        results = kernels.run(*split(kernels.signature, inputs), as_list(outputs), text)
-        return results[0] if len(results) == 1 else tuple(results)
+        results = layer(*inputs, outputs=outputs, options=options)
+        return tuple(results) if isinstance(results, list) else results
 
     return executor
 

@@ -1,6 +1,7 @@
 """What `define` gives."""
 
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
@@ -14,7 +15,7 @@ from tc_onnx.layers.disk import folder
 from tc_onnx.layers.kernels import kernels_of
 from tc_onnx.layers.options import Options, texts_of
 from tc_onnx.layers.settings import Settings
-from tc_onnx.layers.signature import Specialisation
+from tc_onnx.layers.signature import Form, Specialisation
 
 Cache = str | PathLike[str] | bool | None
 
@@ -25,10 +26,12 @@ class Layer:
     def __init__(self, source: str, name: str | None, backward: str | None, *, training: bool) -> None:
         self._kernels = kernels_of(source, name)
         self._signature = self._kernels.signature
-        self._backward = kernels_of(source, backward).signature.name if backward else ""
+        self._backward = backward or ""
+        if backward and len(kernels_of(source, backward).signature.parameters) <= len(self._signature.parameters):
+            raise InputError(f"'{backward}' must take the arguments of '{self._signature.name}', and then gradients")
         self._is_training = training
         self._tuned = ("", "")  # the last search's forward and backward options
-        self._fetched: dict[tuple[Cache, Specialisation], tuple[str, str]] = {}
+        self._fetched: dict[tuple[Any, ...], tuple[str, str]] = {}
 
     def __call__(
         self,
@@ -39,10 +42,15 @@ class Layer:
         reorder_function: Callable[[list[Any]], Sequence[Any]] | None = None,
     ) -> Any:
         """Gives the output, or a list if there are several. They are new arrays, unless `outputs` has some."""
-        texts = texts_of(options) if options is not None else self._from(cache, inputs) if cache else self._tuned
         tensors, scalars = split(self._signature, inputs)
-        given = as_list(outputs)
-        if (torch := sys.modules.get("torch")) and is_recorded(torch, (*tensors, *given)):
+        given = () if outputs is None else outputs if isinstance(outputs, list | tuple) else (outputs,)
+        torch, texts = sys.modules.get("torch"), self._tuned
+        is_traced = torch is not None and _is_traced(torch)
+        if options is not None:
+            texts = texts_of(options)
+        elif cache and not is_traced:
+            texts = self._from(cache, tensors, scalars)
+        if torch and _is_recorded(torch, (*tensors, *given), is_traced):
             from tc_onnx.layers import pytorch
 
             results = pytorch.call(self._signature, self._backward, tensors, scalars, given, texts, reorder_function)
@@ -58,8 +66,8 @@ class Layer:
         chosen = Settings.of(settings)
         call, device = self._kernels.specialise(inputs)
         device = Device(0) if chosen.gpus and all(isinstance(x, tuple | list | int | float) for x in inputs) else device
-        stored = self._from(cache, inputs) if cache else self._tuned  # now, so that a damaged file costs no search
-        starts = stored if options is None else texts_of(options)
+        stored = _stored(cache, call) if cache else None  # now, so that a damaged file costs no search
+        starts = (stored or self._tuned) if options is None else texts_of(options)
         calls = [call, backward_call(call, self._backward)] if self._is_training else [call]
         found = [tune(each, device, start, chosen) for each, start in zip(calls, starts, strict=False)]
         for winner, suffix in zip(found, _SUFFIXES, strict=False) if cache else ():
@@ -90,23 +98,38 @@ class Layer:
         Layer.__init__(self, source, name, backward, training=training)
         self._tuned = tuned
 
-    def _from(self, cache: Cache, inputs: Sequence[Any]) -> tuple[str, str]:
-        call, _ = self._kernels.specialise(inputs)
-        if (cache, call) not in self._fetched:
-            found = [option_files.fetch(_path(cache, suffix), call) for suffix in _SUFFIXES]
-            self._fetched[cache, call] = texts_of([each or Options() for each in found]) if found[0] else self._tuned
-        return self._fetched[cache, call]
+    def _from(self, cache: Cache, tensors: Sequence[Any], scalars: tuple[int, ...]) -> tuple[str, str]:
+        shapes = [getattr(tensor, "shape", ()) for tensor in tensors]
+        if (key := (str(cache), scalars, *shapes)) not in self._fetched:
+            source, name = self._signature.source, self._signature.name
+            forms = (Form(p.dtype, tuple(shape)) for p, shape in zip(self._signature.tensors, shapes, strict=True))
+            if (stored := _stored(cache, Specialisation(source, name, scalars, tuple(forms)))) is None:
+                warnings.warn(f"'{_path(cache, _SUFFIXES[0])}' has no options for '{name}'", stacklevel=3)
+            self._fetched[key] = stored or self._tuned
+        return self._fetched[key]
 
 
-def as_list(outputs: Any) -> Sequence[Any]:
-    return () if outputs is None else outputs if isinstance(outputs, list | tuple) else (outputs,)
+def _stored(cache: Cache, call: Specialisation) -> tuple[str, str] | None:
+    forward, backward = (option_files.fetch(_path(cache, suffix), call) for suffix in _SUFFIXES)
+    return texts_of([forward, backward or Options()]) if forward else None
 
 
-def is_recorded(torch: Any, arrays: Sequence[Any]) -> bool:
-    """Whether PyTorch needs to know of a call, to differentiate, compile or export it."""
-    is_traced = torch.compiler.is_compiling() or torch._C._is_tracing()
-    for array in arrays:
-        if isinstance(array, torch.Tensor) and (is_traced or (array.requires_grad and torch.is_grad_enabled())):
+def _is_traced(torch: Any) -> bool:
+    """Whether anything but plain autograd watches what is done to tensors."""
+    return bool(
+        torch.compiler.is_compiling()
+        or torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch.autograd.forward_ad._current_level >= 0
+    )
+
+
+def _is_recorded(torch: Any, arrays: Sequence[Any], is_traced: bool) -> bool:
+    """Whether the call must go through PyTorch's dispatcher."""
+    for x in arrays:
+        is_plain = type(x) is torch.Tensor or type(x) is torch.nn.Parameter
+        if (is_traced or (x.requires_grad and torch.is_grad_enabled())) if is_plain else isinstance(x, torch.Tensor):
             return True
     return False
 

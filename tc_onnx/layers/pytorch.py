@@ -6,9 +6,10 @@ from typing import Any
 import torch
 
 from tc_onnx.errors import InputError
-from tc_onnx.layers.arguments import split
+from tc_onnx.layers.arguments import checked_number, split
 from tc_onnx.layers.kernels import Kernels, kernels_of
-from tc_onnx.layers.pytorch_export import export_node, output_forms
+from tc_onnx.layers.pytorch_export import export_node
+from tc_onnx.layers.pytorch_shapes import output_forms
 from tc_onnx.layers.signature import Signature
 
 Tensors = Sequence[Any]
@@ -26,24 +27,48 @@ def call(
     reorder: Callable[[list[Any]], Tensors] | None,
 ) -> Tensors:
     source, name = signature.source, signature.name
-    if outputs:
-        if torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in (*inputs, *outputs)):
-            raise InputError("autograd cannot follow outputs=; leave it out, or call under torch.no_grad()")
-        return _untraced(source, name, inputs, scalars, outputs, options[0])  # type: ignore[no-any-return]
     tensors = _as_tensors(signature, inputs)
+    if not torch.compiler.is_compiling():
+        _refuse_transforms(tensors)
 
     def forward(*tensors: Any) -> Tensors:
         return tuple(_layer(list(tensors), source, name, backward, list(scalars), *options))
 
     def reordered(*given: Any) -> Tensors:
-        own, slopes = given[: len(tensors)], reorder(list(given[len(tensors) :])) if reorder else ()
-        return _own_gradients(kernels_of(source, name), backward, own, scalars, slopes, options[1])
+        assert reorder
+        own, slopes = given[: len(tensors)], [slope for slope in given[len(tensors) :] if _is_float(slope)]
+        return _own_gradients(kernels_of(source, name), backward, own, scalars, reorder(slopes), options[1])
 
-    if torch.onnx.is_in_onnx_export():
-        return export_node(signature, tensors, scalars, forward)
     if reorder and not backward:
         raise InputError("reorder_function is for a backward def of your own; a derived one needs none")
-    return joined(forward, reordered)(*tensors) if reorder else forward(*tensors)
+    if torch.onnx.is_in_onnx_export():
+        results = export_node(signature, tensors, scalars, forward)
+    else:
+        results = joined(forward, reordered)(*tensors) if reorder else forward(*tensors)
+    return _copied(signature, results, outputs) if outputs else results
+
+
+def _refuse_transforms(tensors: Tensors) -> None:
+    if torch._C._are_functorch_transforms_active():
+        raise InputError("a layer does not work under vmap, or the other transforms of torch.func")
+    if any(torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
+        raise InputError("a layer has no forward-mode derivative")
+
+
+def _copied(signature: Signature, results: Tensors, outputs: Tensors) -> Tensors:
+    """The op writes nothing in place, but PyTorch can follow a copy."""
+    if torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in (*results, *outputs)):
+        raise InputError("autograd cannot follow outputs=; leave it out, or call under torch.no_grad()")
+    if signature.accumulators:
+        raise InputError(f"'{signature.name}' cannot fold into outputs= while PyTorch traces it")
+    forms = [[(y.dtype, y.shape) for y in ys if isinstance(y, torch.Tensor)] for ys in (results, outputs)]
+    if forms[0] != forms[1]:
+        raise InputError(f"the outputs of '{signature.name}' must be {forms[0]}, not {forms[1]}")
+    return [output.copy_(result) for output, result in zip(outputs, results, strict=True)]
+
+
+def _is_float(tensor: Any) -> bool:
+    return tensor is not None and tensor.is_floating_point()
 
 
 def joined(forward: Callable[..., Any], backward: Callable[..., Any]) -> Callable[..., Any]:
@@ -52,12 +77,20 @@ def joined(forward: Callable[..., Any], backward: Callable[..., Any]) -> Callabl
     class Joined(torch.autograd.Function):
         @staticmethod
         def forward(context: Any, *inputs: Any) -> Any:
-            context.save_for_backward(*inputs)
+            context.save_for_backward(*(x if isinstance(x, torch.Tensor) else None for x in inputs))
+            context.numbers = [None if isinstance(x, torch.Tensor) else x for x in inputs]
             return _tupled(forward(*inputs))
 
         @staticmethod
         def backward(context: Any, *slopes: Any) -> Any:
-            return _tupled(backward(*context.saved_tensors, *slopes))
+            pairs = zip(context.saved_tensors, context.numbers, strict=True)
+            inputs = [number if tensor is None else tensor for tensor, number in pairs]
+            gradients = backward(*inputs, *slopes)
+            gradients = list(gradients) if isinstance(gradients, list | tuple) else [gradients]
+            if len(gradients) < len(inputs):  # those of numbers were left out
+                remaining = iter(gradients)
+                gradients = [next(remaining, None) if number is None else None for number in context.numbers]
+            return tuple(g if number is None else None for g, number in zip(gradients, context.numbers, strict=False))
 
     return Joined.apply  # type: ignore[no-any-return]
 
@@ -67,23 +100,16 @@ def _tupled(results: Any) -> Any:
 
 
 def _as_tensors(signature: Signature, inputs: Tensors) -> list[Any]:
-    device, tensors = next(x.device for x in inputs if isinstance(x, torch.Tensor)), []
+    device, tensors = next((x.device for x in inputs if isinstance(x, torch.Tensor)), None), []
     for parameter, given in zip(signature.tensors, inputs, strict=True):
         if isinstance(given, torch.Tensor):
             tensors.append(given)
-        elif parameter.rank == 0 and isinstance(given, float | int if "float" in parameter.dtype else int):
-            tensors.append(torch.full((), given, dtype=getattr(torch, parameter.dtype), device=device))
-        else:
+        elif parameter.rank:
             raise InputError(f"'{parameter.name}' must be a PyTorch array as the others are, not {given!r:.40}")
+        else:
+            number = given if isinstance(given, torch.SymInt | torch.SymFloat) else checked_number(parameter, given)
+            tensors.append(torch.full((), number, dtype=getattr(torch, parameter.dtype), device=device))
     return tensors
-
-
-def _run(source: str, name: str, inputs: Tensors, scalars: Sequence[int], outputs: Tensors, options: str) -> Tensors:
-    return kernels_of(source, name).run(inputs, tuple(scalars), outputs, options)
-
-
-def _untraced(*arguments: Any) -> Any:
-    return torch.compiler.disable(_run)(*arguments)
 
 
 def _apply(kernels: Kernels, inputs: Tensors, scalars: Sequence[int], options: str, backward: str = "") -> Tensors:
@@ -116,7 +142,7 @@ def _keep(ctx: Any, inputs: tuple[Any, ...], output: Tensors) -> None:
 
 
 def _differentiate(context: Any, given: Tensors) -> tuple[Any, ...]:
-    from tc_onnx.layers.backward import derived, tests_for_zero
+    from tc_onnx.layers.backward import derived, has_zero_masks
 
     source, name, backward, scalars, _, options = context.layer
     inputs = context.saved_tensors
@@ -127,14 +153,14 @@ def _differentiate(context: Any, given: Tensors) -> tuple[Any, ...]:
         gradients = list(_own_gradients(kernels_of(source, name), backward, inputs, scalars, slopes, options))
     else:
         kernels = derived(source, name, tuple(scalars), context.wanted)
-        results = _apply(kernels, [*inputs, *slopes], (), options, _NO_BACKWARD if tests_for_zero(kernels) else "")
+        results = _apply(kernels, [*inputs, *slopes], (), options, _NO_BACKWARD if has_zero_masks(kernels) else "")
         found = dict(zip(context.wanted, results, strict=True))
         gradients = [found.get(position) for position in range(len(inputs))]
     return gradients, None, None, None, None if scalars else [], None, None
 
 
 def _compute(inputs: Tensors, source: str, name: str, _: str, scalars: list[int], options: str, __: str) -> Tensors:
-    return list(_run(source, name, inputs, scalars, (), options))
+    return list(kernels_of(source, name).run(inputs, tuple(scalars), (), options))
 
 
 def _outline(inputs: Tensors, source: str, name: str, _: str, scalars: list[int], *__: str) -> Tensors:

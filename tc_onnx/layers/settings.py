@@ -73,6 +73,8 @@ class TunerConfig:
 
 
 def settings_of(config: TunerConfig | None) -> Settings:
+    if not isinstance(config, TunerConfig | None):
+        raise InputError(f"tuner_config must be a TunerConfig, not a {type(config).__name__}")
     return Settings.of(config._given if config else {})
 
 

@@ -1,9 +1,9 @@
 """What a layer takes and gives, as plain data that needs no parser to read."""
 
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from typing import NamedTuple
 
+from tc_onnx.errors import InputError, system_failures
 from tc_onnx.layers.disk import remembered
 
 
@@ -26,13 +26,18 @@ class Signature:
     parameters: tuple[Parameter, ...]
     outputs: tuple[str, ...]
     accumulators: tuple[int, ...]  # the outputs that fold into a buffer of the caller's
+    has_scalars: bool
 
     @classmethod
     def of(cls, source: str, name: str | None) -> "Signature":
         """Checks the whole source. It needs no name if it has one `def`."""
-        found = remembered(["signature", source, name], lambda: asdict(cls._parsed(source, name)))
+        if not isinstance(source, str) or not isinstance(name, str | None):
+            raise InputError("a layer takes its source and its defs' names as text, and no options factory")
+        with system_failures():
+            found = remembered(["signature", source, name], lambda: asdict(cls._parsed(source, name)))
         parameters = tuple(Parameter(*each) for each in found["parameters"])
-        return cls(source, found["name"], parameters, tuple(found["outputs"]), tuple(found["accumulators"]))
+        outputs, accumulators = tuple(found["outputs"]), tuple(found["accumulators"])
+        return cls(source, found["name"], parameters, outputs, accumulators, found["has_scalars"])
 
     @classmethod
     def _parsed(cls, source: str, name: str | None) -> "Signature":
@@ -42,12 +47,9 @@ class Signature:
         parameters = (
             Parameter(p.name, p.dtype.numpy.name, p.rank, p.name in chosen.static_scalars) for p in chosen.parameters
         )
+        has_scalars = any(parameter.rank == 0 for parameter in chosen.parameters)
         accumulators = tuple(map(chosen.outputs.index, chosen.accumulators))
-        return cls(source, chosen.name, tuple(parameters), chosen.outputs, accumulators)
-
-    @cached_property
-    def has_scalars(self) -> bool:
-        return any(parameter.rank == 0 for parameter in self.parameters)
+        return cls(source, chosen.name, tuple(parameters), chosen.outputs, accumulators, has_scalars)
 
     @property
     def tensors(self) -> list[Parameter]:

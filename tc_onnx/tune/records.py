@@ -13,7 +13,7 @@ from tc_onnx.kernels.workload import Schedule, Variants, Workload
 from tc_onnx.tune.backend import Backend
 
 FORMAT = 1
-# Raised whenever a schedule comes to mean other code, so that old winners are searched for again.
+# Raised whenever a schedule comes to mean other code, so that an old winner is only where a new search starts.
 GENERATOR_VERSION = 3
 
 _ESTIMATE = "estimated_seconds"
@@ -39,7 +39,7 @@ class Key:
             "; ".join(" ".join(map(str, sizes)) for sizes in (workload.typical_sizes, *workload.other_sizes)),
             hardware,
             threads,
-            f"tc-onnx {GENERATOR_VERSION}; {compiler}",
+            _tools(GENERATOR_VERSION, compiler),
         )
 
     @classmethod
@@ -94,6 +94,10 @@ class Record:
         )
 
 
+def _tools(generator: int, compiler: str) -> str:
+    return f"tc-onnx {generator}; {compiler}"
+
+
 def _schedule(data: dict[str, int]) -> Schedule:
     return {str(knob): int(value) for knob, value in data.items()}
 
@@ -105,6 +109,12 @@ class Cache:
         self.folder = folder / "records"
 
     def get(self, key: Key) -> Record | None:
+        """With none for this generator, it is the latest of an earlier one, and has that one's key."""
+        compiler = key.compiler.partition("; ")[2]
+        keys = (replace(key, compiler=_tools(version, compiler)) for version in range(GENERATOR_VERSION, 0, -1))
+        return next(filter(None, map(self._read, keys)), None)
+
+    def _read(self, key: Key) -> Record | None:
         try:
             record = Record.from_json(self._path(key).read_text())
         except (FileNotFoundError, NotADirectoryError):

@@ -96,7 +96,7 @@ class Tuner:
             starts[contest] = [contest.search.first_choice]
             if record and (known := contest.genome(record.schedule)):
                 starts[contest] = list(dict.fromkeys([known, *starts[contest]]))
-                if record.budget >= self.budget:
+                if record.budget >= self.budget and record.key == Key.of(contest.workload, self.backend):
                     starts[contest], settled[contest] = [known], record
         self._enter(starts)
         for contest in starts:

@@ -82,9 +82,11 @@ def contents_for(gpu, folder):
     total = call(source, 128, ("t",), "s", body, blocks=4, shared=gpu.shared, scratch=16, counters=1)
     first, sign, second = partition(graph, {node for node in graph.nodes if node.proto.op_type != "Sign"})
     parts = [
-        CustomOp("First", first, Plan((add("x", "w", "t", 128), total, add("none", "none", "nothing", 0)), {})),
+        CustomOp(
+            "First", first, Plan((add("x", "w", "t", 128), total, add("none", "none", "nothing", 0)), {}, {}, False)
+        ),
         sign,
-        CustomOp("Second", second, Plan((add("n", "s", "y", 1),), {})),
+        CustomOp("Second", second, Plan((add("n", "s", "y", 1),), {}, {}, False)),
     ]
     return Contents(graph, parts, {name: name for name in graph.types}, tuned, {})
 

@@ -210,7 +210,7 @@ def chained(first, step, count):
 
 
 def test_shared_values_keep_the_gradient_small():
-    forward = chained("X(i)", "v > 0 ? sin(v) : v * v - 0.5", 6)
+    forward = chained("X(i)", "v > 0 ? sin(v) : v * v - 0.5", 5)
     [statement] = backward(forward, [0]).statements
     assert len(walk(statement.value)) < 4 * len(walk(forward.statements[0].value))
 

@@ -103,6 +103,8 @@ def test_several_outputs_are_a_list_and_temporaries_pass_between_kernels():
     assert_allclose(y, centred / centred.max(1, keepdims=True), atol=1e-5)
     with pytest.raises(tc.InputError, match="two outputs must not share memory"):
         layer(x, outputs=[y[0], y])
+    with pytest.raises(tc.InputError, match="two outputs must not share memory"):
+        layer(x, outputs=[y.reshape(-1)[:600:2], y.reshape(300, 700).T])
 
 
 @pytest.mark.parametrize(("name", "dtype"), [("half", np.float16), ("bfloat16", ml_dtypes.bfloat16)])
@@ -218,6 +220,7 @@ def test_a_new_process_needs_no_compiler_and_may_fork(tmp_path):
     first, second = (subprocess.check_output(command, env=environment, text=True, timeout=60) for _ in range(2))
     assert "lark" in first
     assert second == "[]\n"
-    for path in tmp_path.rglob("*.json"):
-        path.write_text(path.read_text()[:20])
-    assert "lark" in subprocess.check_output(command, env=environment, text=True, timeout=60)
+    for pattern in ("*.so", "*.json"):
+        for path in tmp_path.rglob(pattern):
+            path.write_bytes(b"")
+        assert "lark" in subprocess.check_output(command, env=environment, text=True, timeout=60)

@@ -1,11 +1,14 @@
 """Layers under autograd, `torch.compile` and the ONNX exporters."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import tc_onnx as tc
@@ -98,9 +101,47 @@ def test_compiled_defs_can_be_joined():
 
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_torch_compile_takes_a_layer_into_its_graph(dynamic):
-    dense = tc.define(DENSE, name="dense")
+    dense = tc.define(f"{DENSE} # which nothing has called: {dynamic}", name="dense")
     ours = torch.compile(lambda x, w: dense(x + 1, w, 0.5) * 2, fullgraph=True, dynamic=dynamic, backend="aot_eager")
     assert_same_gradients(ours, lambda x, w: torch.tanh((x + 1) @ w.T / 2) * 2, leaves((5, 7), (3, 7)))
+
+
+def test_torch_compile_follows_scalars_and_outputs():
+    dense, pool = tc.define(DENSE, name="dense"), tc.define(DENSE, name="pool")
+    x, w, long = (leaf.detach() for leaf in leaves((5, 7), (3, 7), 400))
+
+    @torch.compile(fullgraph=True, backend="aot_eager")
+    def both(gain, y):
+        return dense(x, w, gain, outputs=y), pool(long, 200, cache="unread")
+
+    for gain in (2.0, 3.0):
+        _, sums = both(gain, y := torch.empty(5, 3))
+        assert_close((y, sums), (torch.tanh(gain * x @ w.T), long.reshape(2, 200).sum(1)))
+
+
+SQUARE = """def square(float(N) X, float s) -> (Y) { Y(n) = s * X(n) * X(n) }
+def slope(float(N) X, float s, float(N) D) -> (Y) { Y(n) = 2 * s * X(n) * D(n) }"""
+
+
+def test_a_tensor_without_memory_is_never_read():
+    [x], square = leaves(4), tc.define(SQUARE, name="square")
+    joined = tc.make_autograd(square, tc.compile(SQUARE, "slope", "naive", x, 1.0, x))
+    assert_same_gradients(lambda x: joined(x, np.float32(3)), lambda x: square(x, np.float32(3)), [x])
+    [zeros] = torch.autograd.grad(joined(x, 1.0).sgn().sum(), x)  # whose gradient is a tensor that stands for zeros
+    assert not zeros.any()
+    square(freed := torch.ones(4), 1.0)
+    freed.untyped_storage().resize_(0)
+    with pytest.raises(tc.InputError, match="no memory"):
+        square(freed, 1.0)
+
+
+def test_what_watches_tensors_sees_the_layer_or_is_refused():
+    x, square = torch.arange(4.0), partial(lambda layer, x: layer(x, 1.0), tc.define(SQUARE, name="square"))
+    assert_close(make_fx(lambda x: square(x))(x)(x + 1), (x + 1) ** 2)
+    with pytest.raises(tc.InputError, match="vmap"):
+        torch.vmap(square)(x[None])
+    with forward_ad.dual_level(), pytest.raises(tc.InputError, match="forward-mode"):
+        square(forward_ad.make_dual(x, x))
 
 
 class Network(torch.nn.Module):
