@@ -7,8 +7,8 @@ import onnx
 import pytest
 
 import tc_onnx
-from tc_onnx.lang.parser import parse
 from tc_onnx.kernels.cpu import target
+from tc_onnx.lang.parser import parse
 from tests.support.bundles import assert_same_results, manifest, optimised, standalone
 from tests.support.models import saved, transformer
 
