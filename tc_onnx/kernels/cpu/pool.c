@@ -22,8 +22,9 @@ struct tc_pool {
     void (*task)(void *, size_t);
     void *data;
     size_t threads;
-    int stopping;
+    atomic_int stopping;
     atomic_size_t round, busy;
+    atomic_int is_open; /* a thread that comes too late for a round stays out, and is not waited for */
     pthread_mutex_t lock;
     pthread_cond_t wake;
     tc_share shares[];
@@ -57,21 +58,22 @@ static void work(tc_pool *pool, size_t home) {
 static void *serve(void *argument) {
     tc_share *share = argument;
     tc_pool *pool = share->pool;
-    for (size_t seen = 0;; seen++) {
+    for (size_t seen = 0;;) {
         for (unsigned spins = 0; spins < SPINS_BEFORE_SLEEP && pool->round == seen; spins++) relax(spins);
         if (pool->round == seen) {
             pthread_mutex_lock(&pool->lock);
             while (pool->round == seen) pthread_cond_wait(&pool->wake, &pool->lock);
             pthread_mutex_unlock(&pool->lock);
         }
+        seen = pool->round;
         if (pool->stopping) return NULL;
-        work(pool, share - pool->shares);
+        pool->busy++;
+        if (pool->is_open) work(pool, share - pool->shares);
         pool->busy--;
     }
 }
 
 static void start_round(tc_pool *pool) {
-    pool->busy = pool->threads - 1;
     pthread_mutex_lock(&pool->lock);
     pool->round++;
     pthread_cond_broadcast(&pool->wake);
@@ -86,8 +88,10 @@ static void parallel_for(const tc_runtime *runtime, void (*task)(void *, size_t)
         pool->shares[n].next = n * count / pool->threads;
         pool->shares[n].end = (n + 1) * count / pool->threads;
     }
+    pool->is_open = 1;
     start_round(pool);
     work(pool, 0);
+    pool->is_open = 0;
     for (unsigned spins = 0; pool->busy; spins++) relax(spins);
 }
 
