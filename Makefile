@@ -47,6 +47,7 @@ bench: $(BENCH_READY)
 	$(BIN)/python -m benchmarks.small_graph
 	$(BIN)/python -m benchmarks.open_sizes
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.layers
 
 # Tests and times the kernels on this machine's GPU, within 10 minutes. It installs nothing and needs no network.
 # GPU_CHECK_FLAGS=--help lists the options.

@@ -12,8 +12,7 @@ from google.protobuf.message import DecodeError
 
 from tc_onnx.caffe2.messages import empty_net
 from tc_onnx.errors import InputError
-from tc_onnx.graph.external_data import LFS_POINTER
-from tc_onnx.graph.model import Array
+from tc_onnx.graph.model import Array, read_file
 
 Argument = int | float | bytes | Array  # a list of strings is an array of objects
 
@@ -73,14 +72,7 @@ def _decoded(content: bytes) -> str:
 
 
 def _parse(path: Path) -> Any:
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read '{path}': {error.strerror}") from None
-    if not content:
-        raise InputError(f"'{path}' is empty")
-    if content.startswith(LFS_POINTER):
-        raise InputError(f"'{path}' is a Git LFS pointer, not a net; fetch the net with 'git lfs pull'")
+    content = read_file(path, "net")
     try:
         if _is_text(content[:_HEAD]):
             return text_format.Parse(_decoded(content), empty_net(), allow_unknown_field=True)

@@ -114,17 +114,23 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
         yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
 
 
-def _parse(path: Path) -> onnx.ModelProto:
+def read_file(path: Path, kind: str) -> bytes:
+    """The bytes of a model or a net, as `kind` names it."""
     try:
         if path.stat().st_size >= _PROTOBUF_LIMIT:
-            raise InputError(f"'{path}' is past the limit of 2 GiB for an ONNX file; save it with external data")
+            raise InputError(f"'{path}' is past the limit of 2 GiB for one file; an ONNX model can have external data")
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read '{path}': {error.strerror}") from None
     if not content:
         raise InputError(f"'{path}' is empty")
     if content.startswith(LFS_POINTER):
-        raise InputError(f"'{path}' is a Git LFS pointer, not a model; fetch the model with 'git lfs pull'")
+        raise InputError(f"'{path}' is a Git LFS pointer, not a {kind}; fetch the {kind} with 'git lfs pull'")
+    return content
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    content = read_file(path, "model")
     try:
         proto = onnx.ModelProto.FromString(content)
     except DecodeError:

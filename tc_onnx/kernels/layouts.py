@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from tc_onnx.kernels.loops import Buffer, Load
 from tc_onnx.lang.algebra import Simplifier, is_call, ravel
-from tc_onnx.lang.ir import Call, Const, Expr, Read, Tensor, call
-from tc_onnx.lang.operators import DIVISIONS
+from tc_onnx.lang.faults import may_stop
+from tc_onnx.lang.ir import Call, Expr, Read, Tensor, call
 from tc_onnx.lang.traverse import walk
 
 T = TypeVar("T")
@@ -94,7 +94,7 @@ def lower_reads(
                 lowered[node] = layouts[tensor].element(safe)
             case Call("select", (condition, *arms)):
                 parts = (part for arm in arms for part in walk(arm, lambda x: () if x in lowered else x.operands))
-                can_fail = any(_can_fail(part, simplify) for part in parts if part not in lowered)
+                can_fail = any(may_stop(part, simplify) for part in parts if part not in lowered)
                 chosen, otherwise = (
                     lower_reads(
                         arm, layouts, simplify.assuming(condition, holds) if can_fail else simplify, prefers_branch
@@ -106,12 +106,3 @@ def lower_reads(
             case _:
                 lowered[node] = node.with_operands([lowered[operand] for operand in node.operands])
     return lowered[value]
-
-
-def _can_fail(node: Expr, simplify: Simplifier) -> bool:
-    match node:
-        case Read(tensor, subscripts):
-            return not all(map(simplify.within, subscripts, tensor.shape))
-        case Call(op, (_, divisor)) if op in DIVISIONS and not node.dtype.is_float:
-            return not (isinstance(divisor, Const) and divisor.value)
-    return is_call(node, "checked")

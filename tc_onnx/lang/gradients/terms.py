@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from tc_onnx.lang.algebra import Simplifier, is_call
+from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.dtypes import BOOL
-from tc_onnx.lang.ir import Call, Const, Expr, Read, Var, call, const, select
-from tc_onnx.lang.operators import DIVISIONS
+from tc_onnx.lang.faults import may_stop
+from tc_onnx.lang.ir import Call, Const, Expr, Var, call, const, select
 from tc_onnx.lang.traverse import walk
 
 Extents = Mapping[Var, Expr]
@@ -46,13 +46,4 @@ def can_fault(expr: Expr, simplify: Simplifier) -> bool:
     match expr:
         case Call("select", (condition, chosen, Const())):
             return can_fault(condition, simplify) or can_fault(chosen, simplify.assuming(condition, True))
-    return any(_is_unsafe(node, simplify) for node in walk(expr))
-
-
-def _is_unsafe(node: Expr, simplify: Simplifier) -> bool:
-    match node:
-        case Read(tensor, subscripts):
-            return not all(map(simplify.within, subscripts, tensor.shape))
-        case Call(op, (_, divisor)) if op in DIVISIONS and not node.dtype.is_float:
-            return not (isinstance(divisor, Const) and divisor.value)
-    return is_call(node, "checked")
+    return any(may_stop(node, simplify) for node in walk(expr))
