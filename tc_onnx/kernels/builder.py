@@ -7,6 +7,7 @@ from itertools import count, zip_longest
 from tc_onnx.kernels.loops import Assign, Counter, Declare, Fail, Fault, For, If, Load, Local, Prefetch, Step, Store
 from tc_onnx.lang.algebra import Range, Simplifier, is_call
 from tc_onnx.lang.dtypes import BOOL, INDEX, DType
+from tc_onnx.lang.faults import always_evaluated
 from tc_onnx.lang.ir import Call, Const, Expr, Var, call, cast, index
 from tc_onnx.lang.operators import DIVISIONS
 from tc_onnx.lang.traverse import walk
@@ -104,9 +105,7 @@ class Builder:
         return [self._named[expr] for expr in exprs]
 
     def _needed_first(self, node: Expr) -> tuple[Expr, ...]:
-        if node in self._named:
-            return ()
-        return node.operands[:1] if is_call(node, "select") else node.operands
+        return () if node in self._named else always_evaluated(node)
 
     def _compute(self, node: Expr) -> Expr:
         match node:

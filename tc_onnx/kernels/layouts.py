@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tc_onnx.kernels.loops import Buffer, Load
-from tc_onnx.lang.algebra import Simplifier, is_call, ravel
-from tc_onnx.lang.faults import may_stop
+from tc_onnx.lang.algebra import Simplifier, ravel
+from tc_onnx.lang.faults import always_evaluated, may_stop
 from tc_onnx.lang.ir import Call, Expr, Read, Tensor, call
 from tc_onnx.lang.traverse import walk
 
@@ -82,7 +82,7 @@ def lower_reads(
     A choice becomes a `blend` where both arms are safe to evaluate everywhere, unless the target prefers a branch.
     """
     lowered: dict[Expr, Expr] = {}
-    for node in walk(value, lambda node: node.operands[:1] if is_call(node, "select") else node.operands):
+    for node in walk(value, always_evaluated):
         match node:
             case Read(tensor, subscripts):
                 safe = [

@@ -34,6 +34,10 @@ class Fault(IntEnum):
     DIVISION_BY_ZERO = 2
     OUT_OF_MEMORY = 3
 
+    @property
+    def message(self) -> str:
+        return f"the kernel stopped: {self.name.lower().replace('_', ' ')}"
+
 
 @dataclass(frozen=True, eq=False)
 class Buffer(Node):

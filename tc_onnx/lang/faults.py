@@ -5,6 +5,11 @@ from tc_onnx.lang.ir import Call, Const, Expr, Read
 from tc_onnx.lang.operators import DIVISIONS
 
 
+def always_evaluated(node: Expr) -> tuple[Expr, ...]:
+    """Its operands, less the arms of a choice."""
+    return node.operands[:1] if is_call(node, "select") else node.operands
+
+
 def may_stop(node: Expr, simplify: Simplifier) -> bool:
     """Whether the node's own operation may, whatever its operands do."""
     match node:

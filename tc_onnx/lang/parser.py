@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral
 from types import MappingProxyType
 from typing import Any
@@ -137,6 +138,18 @@ def definition_in(source: str, name: str | None) -> Definition:
         lack = "a name must choose a def" if name is None else f"the source has no def named '{name}'"
         raise InputError(f"{lack}; it has {', '.join(map(repr, found)) or 'none'}")
     return found[name]
+
+
+@lru_cache(256)
+def comprehension_in(
+    source: str, name: str | None, scalars: tuple[int, ...], *, accumulates: bool = False
+) -> Comprehension:
+    """`scalars` has the values of the static ones, in the order of the parameters."""
+    definition = definition_in(source, name)
+    if len(scalars) != len(definition.static_scalars):
+        wanted = ", ".join(definition.static_scalars)
+        raise InputError(f"'{definition.name}' has the static scalars ({wanted}), but is given {len(scalars)}")
+    return definition.comprehension(dict(zip(definition.static_scalars, scalars, strict=True)), accumulates=accumulates)
 
 
 def parse(source: str) -> dict[str, Comprehension]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tc_onnx.errors import InputError
 from tc_onnx.lang.algebra import Range, Simplifier, is_call
+from tc_onnx.lang.faults import always_evaluated
 from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Var, call, index
 from tc_onnx.lang.linear import Linear
 from tc_onnx.lang.printer import format_expression
@@ -72,11 +73,7 @@ def _by_priority(values: Sequence[Expr]) -> Iterator[list[_Condition]]:
 
 
 def _certain(values: Sequence[Expr]) -> list[_Condition]:
-    return _conditions(node for value in values for node in walk(value, _always_evaluated))
-
-
-def _always_evaluated(node: Expr) -> tuple[Expr, ...]:
-    return node.operands[:1] if is_call(node, "select") else node.operands
+    return _conditions(node for value in values for node in walk(value, always_evaluated))
 
 
 def _met_by_guards(value: Expr) -> Iterator[_Condition]:

@@ -35,7 +35,7 @@ class CpuProgram:
         if status := self._call(self._entry, self._pack(*addresses), self._workspace, self.threads):
             from tc_onnx.kernels.loops import Fault
 
-            raise RunError(f"the kernel stopped: {Fault(status).name.lower().replace('_', ' ')}")
+            raise RunError(Fault(status).message)
 
 
 def _is_whole(built: dict[str, Any]) -> bool:

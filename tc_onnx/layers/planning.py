@@ -5,7 +5,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,7 @@ from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.kernels.workload import Schedule, Workload, nearest
 from tc_onnx.lang.evaluate import sizes_of
 from tc_onnx.lang.ir import Comprehension, number
-from tc_onnx.lang.parser import definition_in
+from tc_onnx.lang.parser import comprehension_in
 from tc_onnx.lang.ranges import check_preconditions
 from tc_onnx.lang.transform import bind_sizes
 from tc_onnx.layers.arrays import Device, numpy_dtype
@@ -26,18 +26,11 @@ from tc_onnx.tune.backend import Backend
 from tc_onnx.tune.cpu import CpuBackend
 
 
-@lru_cache(256)
-def comprehension_of(source: str, name: str, scalars: tuple[int, ...], *, accumulates: bool = False) -> Comprehension:
-    definition = definition_in(source, name)
-    values = dict(zip(definition.static_scalars, scalars, strict=True))
-    return definition.comprehension(values, accumulates=accumulates)
-
-
 def specialised(call: Specialisation) -> Comprehension:
     """The comprehension at the call's sizes, after checking that its inputs fit."""
     outlines = [np.broadcast_to(np.empty((), numpy_dtype(form.dtype)), form.shape) for form in call.inputs]
-    sizes = sizes_of(comprehension_of(call.source, call.name, call.scalars), outlines)
-    bound = bind_sizes(comprehension_of(call.source, call.name, call.scalars, accumulates=call.accumulates), sizes)
+    sizes = sizes_of(comprehension_in(call.source, call.name, call.scalars), outlines)
+    bound = bind_sizes(comprehension_in(call.source, call.name, call.scalars, accumulates=call.accumulates), sizes)
     check_preconditions(bound)
     return bound
 

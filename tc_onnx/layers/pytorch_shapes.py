@@ -20,9 +20,9 @@ _ON_SIZES: dict[str, Callable[..., Any]] = {
 
 def output_forms(source: str, name: str, inputs: Sequence[Any], scalars: Sequence[int]) -> list[tuple[Any, list[Any]]]:
     """Each output's type and shape. A size that is symbolic stays so."""
-    from tc_onnx.layers.planning import comprehension_of
+    from tc_onnx.lang.parser import comprehension_in
 
-    comprehension, sizes = comprehension_of(source, name, tuple(map(int, scalars))), dict[str, Any]()
+    comprehension, sizes = comprehension_in(source, name, tuple(map(int, scalars))), dict[str, Any]()
     for tensor, given in zip(comprehension.inputs, inputs, strict=True):
         if (given.dtype, given.ndim) != (wanted := (_dtype(tensor.dtype), len(tensor.shape))):
             raise InputError(

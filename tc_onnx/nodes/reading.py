@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import Any
 
 import onnx
@@ -11,7 +10,7 @@ from onnx import AttributeProto, helper
 from tc_onnx.errors import InputError
 from tc_onnx.lang.dtypes import DType
 from tc_onnx.lang.ir import Comprehension, Expr
-from tc_onnx.lang.parser import definition_in
+from tc_onnx.lang.parser import comprehension_in
 from tc_onnx.nodes.fitting import Fit, fit
 
 DOMAIN, VERSION, OP_TYPE = "tc_onnx", 1, "Comprehension"
@@ -30,7 +29,7 @@ def element_type(dtype: DType) -> int:
 def comprehension_of(node: onnx.NodeProto) -> Comprehension:
     with blamed(node):
         values = _attributes(node)
-        comprehension = _parsed(values["source"], values.get("name"), tuple(values.get("scalars", ())))
+        comprehension = comprehension_in(values["source"], values.get("name"), tuple(values.get("scalars", ())))
         for role, names, tensors in (
             ("inputs", node.input, comprehension.inputs),
             ("outputs", node.output, comprehension.outputs),
@@ -82,12 +81,3 @@ def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
     if "source" not in values:
         raise InputError("it lacks the attribute 'source'")
     return values
-
-
-@lru_cache(256)
-def _parsed(source: str, name: str | None, scalars: tuple[int, ...]) -> Comprehension:
-    definition = definition_in(source, name)
-    if len(scalars) != len(definition.static_scalars):
-        wanted = ", ".join(definition.static_scalars)
-        raise InputError(f"'{definition.name}' has the static scalars ({wanted}), but the node gives {len(scalars)}")
-    return definition.comprehension(dict(zip(definition.static_scalars, scalars, strict=True)))

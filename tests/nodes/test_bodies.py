@@ -93,7 +93,7 @@ def test_inputs_that_do_not_suit_the_source(model, message):
         ({}, "lacks the attribute 'source'"),
         ({"source": 3}, "its attribute 'source' makes no sense"),
         ({"source": DENSE, "tile": 3}, "its attribute 'tile' makes no sense"),
-        ({"source": DENSE, "scalars": [3]}, r"the static scalars \(\), but the node gives 1"),
+        ({"source": DENSE, "scalars": [3]}, r"the static scalars \(\), but is given 1"),
         ({"source": DENSE.replace("max", "most")}, "'most' is neither a builtin"),
     ],
 )

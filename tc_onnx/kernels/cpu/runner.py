@@ -99,5 +99,5 @@ class Runner:
         table, bound = np.array(calls, np.uintp), np.array(sizes, np.int64)
         seconds: float = self._run(self._pool, function, table.ctypes, *map(c_size_t, table.shape), bound.ctypes)
         if seconds < 0:
-            raise RunError(f"the kernel stopped: {Fault(int(-seconds)).name.lower().replace('_', ' ')}")
+            raise RunError(Fault(int(-seconds)).message)
         return seconds

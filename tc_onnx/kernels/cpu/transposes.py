@@ -6,13 +6,14 @@ from tc_onnx.kernels.cpu.vectorise import lane_of
 from tc_onnx.kernels.loops import QUAD, Load, QuadLoad
 from tc_onnx.lang.algebra import Simplifier, is_call
 from tc_onnx.lang.dtypes import FLOAT, INT32
+from tc_onnx.lang.faults import always_evaluated
 from tc_onnx.lang.ir import Call, Expr, Var, const, index
 from tc_onnx.lang.traverse import substitute, walk
 
 
 def transposed(values: Sequence[Expr], lane: Var, lanes: int, simplify: Simplifier) -> dict[Expr, Expr]:
     """For each load in the values that has such neighbours, the same as a lane of a vector. All lanes must be real."""
-    nodes = (node for value in values for node in walk(value, _always_evaluated))
+    nodes = (node for value in values for node in walk(value, _above_loads))
     loads = [x for x in nodes if type(x) is Load and x.dtype == FLOAT and not any(map(_is_checked, walk(x.offset)))]
     apart = {load: stride for load in loads if (stride := simplify.linear(load.offset).stride(lane) or 0) >= QUAD}
     found: dict[Expr, Expr] = {}
@@ -38,8 +39,8 @@ def _shuffle(x: Expr, y: Expr, picks: Sequence[int]) -> Expr:
     return Call("shuffle", (x, y, *(const(number, INT32) for number in numbers)), x.dtype)
 
 
-def _always_evaluated(node: Expr) -> tuple[Expr, ...]:
-    return node.operands[:1] if is_call(node, "select") else () if isinstance(node, Load) else node.operands
+def _above_loads(node: Expr) -> tuple[Expr, ...]:
+    return () if isinstance(node, Load) else always_evaluated(node)
 
 
 def _is_checked(node: Expr) -> bool:

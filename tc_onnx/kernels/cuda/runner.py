@@ -40,7 +40,7 @@ class Call:
         self.driver.synchronize(self.stream)
         self.driver.download(fault := np.empty(1, np.int32), self.state.address)
         if fault[0]:
-            raise RunError(f"the kernel stopped: {Fault(fault[0]).name.lower().replace('_', ' ')}")
+            raise RunError(Fault(fault[0]).message)
 
 
 class Runner:
