@@ -1,0 +1,1 @@
+"""The languages that loops come in. Each is parsed to a `Program`, and never executed."""

@@ -1,0 +1,1 @@
+"""The languages that a lifted program is written in."""
