@@ -61,8 +61,8 @@ class _Machine:
         for step in block:
             match step:
                 case Store(_, target, value):
-                    array, place = self._element(target, known := {})
-                    array[place] = self.value(value, known)
+                    array, place = self._element(target, {})
+                    array[place] = self.value(value, {})
                 case Loop(_, condition, body, advance):
                     while self.value(condition, {}):
                         self.iterations_left -= 1
