@@ -1,4 +1,6 @@
+import math
 import os
+import re
 
 import numpy as np
 import pytest
@@ -11,9 +13,10 @@ from tc_onnx.lang.dtypes import DOUBLE, HALF
 from tc_onnx.lang.evaluate import evaluate
 from tc_onnx.lang.formulas import FORMULAS
 from tc_onnx.lang.gradients import backward
+from tc_onnx.lang.ir import number
 from tc_onnx.lang.operators import OPERATORS, Kind
 from tc_onnx.lang.parser import parse
-from tc_onnx.lang.printer import format_statement
+from tc_onnx.lang.printer import format_comprehension, format_statement
 from tc_onnx.lang.scatters import as_scatter
 from tc_onnx.lang.transform import bind_sizes, value_of
 from tc_onnx.lang.traverse import walk
@@ -155,13 +158,48 @@ def test_a_product_has_two_plain_products_and_no_forward_pass():
     ]
 
 
-@pytest.mark.parametrize("data", ["X(c, p + t)", "X(c, 2 * p + t)", "max(X(c, p + t), 0) / 3"])
+@pytest.mark.parametrize("data", ["X(c, p + t)", "X(c, p + 2 * t)", "max(X(c, p + t), 0) / 3"])
 def test_the_gradients_of_a_convolution_are_products_over_as_many_indices(data):
     derived = backward(define("float(C, N) X, float(F, C, T) W", f"Y(f, p) +=! {data} * W(f, c, t)"), [0, 1])
     sums = [statement for statement in derived.statements if statement.reduction]
     assert [(len(statement.extents), bool(as_contraction(statement))) for statement in sums] == [(4, True)] * 2
     [of_data] = (statement for statement in sums if statement.target.shape == derived.inputs[0].shape)
     assert [extent.name for _, extent in of_data.reduced] == ["F", "T"]
+
+
+STRIDED = [
+    "Y(f, p) +=! X(c, 2 * p + t) * W(f, c, t)",
+    "Y(f, p) +=! X(c, 3 * p + 2 * t + 1) * W(f, c, t)",
+    "Y(f, p) +=! X(c, 4 * p + 2 * t) * W(f, c, t)",
+    "Y(f, p) +=! tanh(X(c, 2 * p + t)) * W(f, c, t)",
+    "Y(f, p) +=! (x >= 0 && x < N ? X(c, x) : 0.0) * W(f, c, t) where p in 0:N / 2, x = 2 * p + t - 1",
+]
+
+
+@pytest.mark.parametrize("body", STRIDED)
+def test_the_gradient_of_a_strided_convolution_meets_each_tap_once_for_each_stride(body):
+    forward = define("double(C, N) X, double(F, C, T) W", body)
+    for taps, length in ((3, 12), (1, 7), (4, 9)):
+        sizes = {"C": 1, "F": 2, "N": length, "T": taps}
+        check_gradients(forward, inputs_for(forward, sizes))
+        derived = bind_sizes(backward(forward, [0]), sizes | {"N": 120})
+        sums = [statement for statement in derived.statements if statement.reduction]
+        terms = sum(math.prod(map(number, statement.extents.values())) for statement in sums)
+        assert all(map(as_contraction, sums))
+        assert terms == 2 * taps * 120 // int(re.search(r"(\d) \* p", body)[1])
+
+
+@pytest.mark.parametrize("strides", [(2, 2), (1, 3), (3, 2)])
+def test_a_strided_convolution_spreads_an_infinite_gradient_only_over_its_window(execute, strides):
+    body = "Y(f, p, q) +=! X({} * p + t, {} * q + u) * W(f, t, u)".format(*strides)
+    source = format_comprehension(backward(define("float(H, N) X, float(F, T, U) W", body), [0]))
+    weights = np.arange(1, 19, dtype=np.float32).reshape(2, 3, 3)
+    slopes = np.ones((2, 4 // strides[0] + 1, 5 // strides[1] + 1), np.float32)
+    slopes[0, 0, 0] = np.inf
+    expected = np.zeros((7, 8))
+    for (f, p, q), slope in np.ndenumerate(slopes):
+        expected[strides[0] * p :, strides[1] * q :][:3, :3] += slope * weights[f]
+    assert_array_equal(execute(source, np.zeros((7, 8), np.float32), weights, slopes)[0], expected)
 
 
 @pytest.mark.parametrize("body", ["Y(p) +=! X(2 * p + t) where t in 0:2", "Y(n) = X(n + 1)"])

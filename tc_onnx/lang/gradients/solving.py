@@ -13,7 +13,7 @@ from tc_onnx.lang.gradients.terms import Extents, Term, can_fault
 from tc_onnx.lang.ir import Const, Expr, Var, call, index
 from tc_onnx.lang.linear import Linear
 from tc_onnx.lang.scatters import all_of
-from tc_onnx.lang.traverse import substitute
+from tc_onnx.lang.traverse import rewrite, substitute
 
 Equation = tuple[Expr, Expr]  # only the left side has indices that are summed over
 
@@ -38,8 +38,11 @@ def by_element(term: Term, points: Extents, subscripts: Sequence[Expr], indices:
     unsolved = solver.solve(list(zip(subscripts, indices, strict=True)))
     simplify = solver.simplify
 
+    # The simplifier cannot tell that `2 * ((x - t) / 2) + t` is `x`, since that rests on a guard.
+    elements = {} if unsolved else {s: x for s, x in zip(subscripts, indices, strict=True) if s.operands}
+
     def solved(expr: Expr) -> Expr:
-        return simplify(substitute(expr, solver.values))
+        return simplify(substitute(rewrite(expr, lambda node: elements.get(node, node)), solver.values))
 
     term = Term((*solver.guards, *term.guards), term.value).map(solved)
     matches = []

@@ -1,17 +1,23 @@
 """Takes out of a sum what all its terms share, which leaves the gradient of a product a plain product."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import permutations
+from operator import add
 
 from tc_onnx.lang.algebra import is_call
+from tc_onnx.lang.gradients.phases import as_phases, step_of
 from tc_onnx.lang.gradients.solving import Sum
 from tc_onnx.lang.gradients.terms import Extents, Term, can_fault
-from tc_onnx.lang.ir import Call, Expr, call, const
+from tc_onnx.lang.ir import Call, Expr, call, const, select
 from tc_onnx.lang.scatters import conjuncts
+from tc_onnx.lang.traverse import substitute
 
 Factor = tuple[str, Expr]  # "mul" or "div", and by what
 Reducer = Callable[[Extents, Expr, Extents], Expr]  # makes a statement that sums a value, and gives its element
+
+_MOST_PHASES = 4  # of one sum, since each is a kernel that the first call must compile
 
 
 def element_of(total: Sum, reducer: Reducer) -> Expr:
@@ -28,11 +34,10 @@ def element_of(total: Sum, reducer: Reducer) -> Expr:
     factors = _factors(term.value)
     shared = [factor for factor in factors if is_shared(factor[1])]
     value = _product([factor for factor in factors if factor not in shared], term.value)
-    inner = Term(tuple(guard for guard in term.guards if not is_shared(guard)), value)
+    inner = Term(tuple(guard for guard in term.guards if not is_shared(guard) or step_of(guard) > 1), value)
     if can_fault(inner.expr(simplify), simplify):
         inner = Term(term.guards, value)
-    summand = _summand(inner, total)
-    partial = reducer({v: n for v, n in total.indices.items() if v in summand.variables}, summand, total.over)
+    partial = _summed(replace(total, term=inner), reducer, _MOST_PHASES)
 
     outer = Term(tuple(g for g in term.guards if g not in inner.guards), _product([("mul", partial), *shared], value))
     may_stray = any(expr.depends_on_data for expr in (*outer.guards, *(factor for _, factor in shared)))
@@ -42,8 +47,24 @@ def element_of(total: Sum, reducer: Reducer) -> Expr:
     return outer.expr(simplify)
 
 
-def _summand(term: Term, total: Sum) -> Expr:
+def _summed(total: Sum, reducer: Reducer, most_phases: int) -> Expr:
+    if not (is_call(total.term.value, "mul") and (phases := as_phases(total, most_phases))):
+        summand = _summand(total)
+        return reducer({v: n for v, n in total.indices.items() if v in summand.variables}, summand, total.over)
+    element, step = phases.element, phases.step
+    cases = []
+    for sums in phases.sums:
+        parts = [_summed(each, reducer, most_phases // step) for each in sums] or [const(0, total.term.value.dtype)]
+        cases.append(substitute(reduce(add, parts), {element: element // step}))
+    value = cases.pop()
+    for phase, case in reversed(list(enumerate(cases))):
+        value = select(call("eq", element % step, phase), case, value)
+    return value
+
+
+def _summand(total: Sum) -> Expr:
     """Guards on indices pad one factor with zeros, as in a convolution, if the other is blind to them."""
+    term = total.term
     guards = [part for guard in term.guards for part in conjuncts(guard)]
     if guards and is_call(term.value, "mul") and not any(guard.depends_on_data for guard in guards):
         tested = [guard.variables.intersection([*total.indices, *total.over]) for guard in guards]
