@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from tc_onnx.errors import InputError
 from tc_onnx.lang.algebra import Range, Simplifier, is_call
-from tc_onnx.lang.faults import always_evaluated
-from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Var, call, index
+from tc_onnx.lang.dtypes import INDEX
+from tc_onnx.lang.faults import always_evaluated, may_stop
+from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, Var, call, index
 from tc_onnx.lang.linear import Linear
+from tc_onnx.lang.operators import BUILTINS, COMPARISONS
 from tc_onnx.lang.printer import format_expression
 from tc_onnx.lang.traverse import reads, walk
 
@@ -30,7 +32,7 @@ def infer_ranges(indices: Sequence[Var], given: Mapping[Var, Range], values: Seq
         found = next(filter(None, (_resolve(each, unresolved, ranges) for each in _by_priority(values))), None)
         if not found:
             names = ", ".join(f"'{variable.name}'" for variable in unresolved)
-            raise InputError(f"no range can be inferred for {names}; add 'where {unresolved[0].name} in 0:...'")
+            raise InputError(f"no range can be inferred for {names}; {_how_to_resolve(unresolved, values)}")
         ranges |= found
     return ranges
 
@@ -45,16 +47,27 @@ def stray_read(values: Sequence[Expr], ranges: Mapping[Var, Range]) -> Read | No
     return None
 
 
+def preconditions(statement: Statement) -> Iterator[Expr]:
+    """What its size variables must meet to keep inside those reads that sizes alone decide."""
+    simplify = Simplifier.over(statement.extents)
+    is_empty = [call("le", extent, 0) for extent in dict.fromkeys(statement.extents.values())]
+    for _, slack in _certain([statement.value]):
+        worst = None if simplify.bounds(slack)[0] >= 0 else _worst_case(simplify.linear(slack), simplify.ranges)
+        if worst is not None and not any(may_stop(node, simplify) for node in walk(worst.expr())):
+            yield reduce(partial(call, "or"), is_empty, worst.expr() >= 0)
+
+
 def check_preconditions(comprehension: Comprehension) -> None:
-    """Refuses sizes, which are bound by now, at which a read is certain to leave its tensor."""
+    """Refuses the sizes that are bound by now, if a read is certain to leave its tensor at them."""
     for statement in comprehension.statements:
         ranges = {variable: Range(index(0), extent) for variable, extent in statement.extents.items()}
         if read := stray_read([statement.value], ranges):
             place = "".join(f"line {line}: " for line in statement.origins)
             extents = ", ".join(f"{v.name} in 0:{format_expression(ranges[v].stop)}" for v in statement.extents)
+            shape = ", ".join(map(format_expression, read.tensor.shape))
             raise InputError(
                 f"{place}'{format_expression(read)}' reads outside '{read.tensor.name}', "
-                f"whose shape is {read.tensor.sizes}" + f", for {extents}" * bool(extents)
+                f"whose shape is ({shape})" + f", for {extents}" * bool(extents)
             )
 
 
@@ -62,6 +75,16 @@ def extent_to_hold(subscript: Expr, ranges: Mapping[Var, Range]) -> Expr | None:
     """One more than the subscript's highest value, if that can be told."""
     negated = None if subscript.depends_on_data else _worst_case(Simplifier(ranges).linear(subscript) * -1, ranges)
     return None if negated is None else Simplifier()(call("max", 1 - negated.expr(), 0))
+
+
+def _how_to_resolve(unresolved: Sequence[Var], values: Sequence[Expr]) -> str:
+    """Any unknown name is taken for an index, even one like `eps` that is in no subscript."""
+    advice = f"add 'where {unresolved[0].name} in 0:...'"
+    used = {variable for value in values for variable in value.variables}
+    used.difference_update(*(read.variables for value in values for read in reads(value)))
+    if name := next((variable.name for variable in reversed(unresolved) if variable in used), None):
+        return f"{advice}, or if '{name}' is no index, declare it, as in the parameter 'float {name}'"
+    return advice
 
 
 def _by_priority(values: Sequence[Expr]) -> Iterator[list[_Condition]]:
@@ -115,7 +138,7 @@ def _resolve(
 
 
 def _worst_case(slack: Linear, ranges: Mapping[Var, Range]) -> Linear | None:
-    """The least slack over all values of the resolved indices, or None if it is not linear in each of them."""
+    """The least slack over all values of the resolved indices, if it is linear in each and sizes can settle it."""
     for variable, (start, stop) in ranges.items():
         if any(variable in atom.variables for atom in slack.terms):
             stride, rest = slack.collect(variable)
@@ -123,7 +146,17 @@ def _worst_case(slack: Linear, ranges: Mapping[Var, Range]) -> Linear | None:
             if lowest < 0 < highest or any(variable in atom.variables for atom in (*stride.terms, *rest.terms)):
                 return None
             slack = rest + stride.times(Simplifier().linear(start if highest > 0 else stop - 1))
-    return slack
+    return slack if all(map(_becomes_a_number, walk(slack.expr()))) else None
+
+
+def _becomes_a_number(node: Expr) -> bool:
+    """Whether the simplifier works it out, once its operands are numbers."""
+    match node:
+        case Call(op, (left, _)) if op in COMPARISONS:
+            return left.dtype == INDEX
+        case Call(op) if op in BUILTINS:
+            return op in ("min", "max", "checked") and not node.dtype.is_float
+    return not node.dtype.is_float
 
 
 def _stops(variable: Var, slack: Linear) -> Iterator[Expr]:

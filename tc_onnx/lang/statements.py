@@ -8,6 +8,7 @@ from typing import Any
 from lark import Token
 
 from tc_onnx.errors import InputError
+from tc_onnx.lang.algebra import Range
 from tc_onnx.lang.domains import Domain, Frame
 from tc_onnx.lang.dtypes import BOOL, INDEX, INT32, DType, promote
 from tc_onnx.lang.expressions import Scope, shallow
@@ -25,9 +26,11 @@ from tc_onnx.lang.ir import (
     cast,
     const,
     identity,
+    index,
     select,
     widen,
 )
+from tc_onnx.lang.ranges import stray_read
 from tc_onnx.lang.syntax import Syntax, blame
 from tc_onnx.lang.traverse import fresh_names, substitute, walk
 
@@ -65,6 +68,7 @@ class Body:
         reduction, previous = _REDUCTIONS.get(symbol), self.written.get(name)
         folds = reduction is not None and not is_afresh
         domain = frame.domain(value, previous if folds else None, partial(self._stated_extent, frame))
+        _check_scatter(frame, domain)
         if symbol in _SEARCHES:
             value, reduction = self._position_of(_SEARCHES[symbol], target, value, domain), "min"
         elif domain.reduced and reduction is None:
@@ -85,9 +89,12 @@ class Body:
         if domain.reduced:
             value = total = self._emit(target, domain, _guarded(domain, value, const(0, value.dtype)), reduction)
         before: Expr | None = previous(*domain.indices) if previous else None
-        if reduction and folds and (before := before or self._old_contents(name, domain, reduction)):
+        if reduction and folds and not previous and (buffer := self.buffers.get(name)):
+            before = _element_or(identity(reduction, buffer.dtype), buffer, domain)
+        if reduction and folds and before:
             value = call(reduction, before, value)
-        value = _guarded(domain, cast(value, dtype), before or const(0, dtype))
+        kept = _element_or(const(0, dtype), previous, domain) if previous else before
+        value = _guarded(domain, cast(value, dtype), kept or const(0, dtype))
         return total if total and value is total else self._emit(target, domain, value)
 
     def _check_form(self, frame: Frame, operator: Token) -> None:
@@ -120,7 +127,9 @@ class Body:
         settled = self.written.get(name) or self.annotations.get(name)
         dtype = settled.dtype if settled else own
         if promote(own, dtype.widened) != dtype.widened and not (dtype == INT32 and _is_wide_by_indices(value)):
-            raise InputError(f"'{name}' holds {dtype}, and this value is {own}; convert it with {dtype}(...)")
+            origin = "its annotation" if name in self.annotations else "the first value that it is given"
+            advice = f"convert it with {dtype}(...), or make {origin} {own}"
+            raise InputError(f"'{name}' holds {dtype}, and this value is {own}; {advice}")
         return dtype
 
     def _position_of(self, extreme: Reduction, target: Token, value: Expr, domain: Domain) -> Expr:
@@ -139,15 +148,6 @@ class Body:
             is_extreme = call("or", is_extreme, call("ne", element, element))
         return select(is_extreme, domain.shifted(along), substitute(domain.shifted(along), {along: length}))
 
-    def _old_contents(self, name: str, domain: Domain, reduction: Reduction) -> Expr | None:
-        """The buffer has the output's final shape, which a later statement may have cut down."""
-        if (buffer := self.buffers.get(name)) is None:
-            return None
-        value: Expr = buffer(*domain.indices)
-        for variable, extent, kept in zip(domain.indices, domain.shape, buffer.shape, strict=True):
-            value = value if extent is kept else select(variable < kept, value, identity(reduction, buffer.dtype))
-        return value
-
     def _emit(self, target: Token, domain: Domain, value: Expr, reduction: Reduction | None = None) -> Read:
         """Adds a version of the tensor, and returns its element at the statement's indices."""
         self.taken.add(version := next(fresh_names(f"{target}_", self.taken)))
@@ -161,6 +161,25 @@ def _guarded(domain: Domain, value: Expr, otherwise: Expr) -> Expr:
     for condition in domain.inside:
         value = select(condition, value, otherwise)
     return value
+
+
+def _element_or(filler: Expr, tensor: Tensor, domain: Domain) -> Expr:
+    """An earlier version of the target may be smaller, and so may the caller's buffer, which has the final shape."""
+    value: Expr = tensor(*domain.indices)
+    for variable, extent, own in zip(domain.indices, domain.shape, tensor.shape, strict=True):
+        value = value if extent is own else select(variable < own, value, filler)
+    return value
+
+
+def _check_scatter(frame: Frame, domain: Domain) -> None:
+    """Refuses a subscript on the left that is certain to leave the target."""
+    extents = [*zip(domain.indices, domain.shape, strict=True), *domain.reduced]
+    ranges = {variable: Range(index(0), extent) for variable, extent in extents} | frame.given
+    for axis, subscript in frame.scattered.items():
+        used = {variable: span for variable, span in ranges.items() if variable is not domain.indices[axis]}
+        if stray_read([Tensor(frame.name, INDEX, (domain.shape[axis],))(subscript)], used):
+            with blame(frame.scope.source, frame.left[axis]):
+                raise InputError(f"this writes outside '{frame.name}'; narrow the range with 'where', or shift it")
 
 
 def _check_equivalent(scope: Scope, equivalent: Any) -> None:

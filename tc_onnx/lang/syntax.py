@@ -29,6 +29,22 @@ _INSTEAD_OF_CHARACTERS = {
     "&": "write '&&' or bit_and(a, b)",
     "|": "write '||' or bit_or(a, b)",
     "~": "write '!' or bit_not(a)",
+    "\N{MINUS SIGN}": "write '-'",
+    "\N{MULTIPLICATION SIGN}": "write '*'",
+}
+
+# Habits from other languages, each as the text around the unexpected token, whose start `@` marks.
+_INSTEAD_OF_HABITS = {
+    r"\*@\*": "write pow(a, b)",
+    r"/@[/*]": "a comment starts with '#', and '/' rounds integers down",
+    r"@-=": "write '+=' and negate the value",
+    r"@/=": "write '*=' and invert the value",
+    r"@[+*]\s+=": "write it with no space before '='",
+    r"->\s*@\w": "put the outputs in round brackets",
+    r"\b(and|or|not)\s*@": "write '&&', '||' or '!'",
+    r"\bif\s*@": "write a choice as 'c ? a : b'",
+    r"\{\s*@\{|@\{\w+\}": "placeholders and doubled braces need 'constants='",
+    r"@where\b": "a statement has one 'where', with commas between its clauses",
 }
 
 # Where the first terminal is expected, the words stand for all of them.
@@ -75,9 +91,15 @@ def read_syntax(source: str, start: str) -> Syntax:
     except UnexpectedToken as error:
         found = "the end of the text" if error.token.type == "$END" else repr(str(error.token))
         message = f"found {found}, but expected {_describe(set(error.accepts or error.expected))}"
+        message += "" if error.token.type == "$END" else _about_habits(source, error.token.start_pos or 0)
         raise SourceError(message, source, max(error.line, 1), error.column) from None
     _limit_operations(source, tree)
     return tree
+
+
+def _about_habits(source: str, position: int) -> str:
+    marked = "@".join(side.replace("@", "") for side in (source[:position][-_MARGIN:], source[position:][:_MARGIN]))
+    return next((f"; {advice}" for habit, advice in _INSTEAD_OF_HABITS.items() if re.search(habit, marked)), "")
 
 
 def _describe(terminals: set[str]) -> str:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from tc_onnx.errors import InputError
 from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.ir import Comprehension, Const, Expr, Var, call
 from tc_onnx.lang.printer import format_expression
-from tc_onnx.lang.ranges import check_preconditions
+from tc_onnx.lang.ranges import check_preconditions, preconditions
 from tc_onnx.lang.transform import substitute_sizes
 from tc_onnx.lang.traverse import substitute
 
@@ -53,6 +54,8 @@ def fit(comprehension: Comprehension, shapes: Sequence[Sequence[Expr]]) -> Fit:
         require(call("eq", actual, expected), f"{dimension} is {format_expression(actual)}, but must be {wanted}")
     for extent in comprehension.extents:
         require(substitute(extent, sizes) >= 0, f"the extent '{format_expression(extent)}' is negative at these sizes")
-    if not any(size.variables for size in sizes.values()):
-        check_preconditions(substitute_sizes(comprehension, sizes))
+    pinned = substitute_sizes(comprehension, {name: size for name, size in sizes.items() if not size.variables})
+    check_preconditions(pinned)
+    for condition in chain.from_iterable(map(preconditions, pinned.statements)):
+        require(substitute(condition, sizes), "a read leaves its tensor at these sizes")
     return Fit(sizes, list(dict.fromkeys(conditions)))

@@ -26,7 +26,7 @@ PROGRAMS = [
     """def count(int32(N) Bin, double(N, 3) X, uint8 B) -> (double(B, 3) H, Total, Wide) {
         H(Bin(i), d) += X(i, d)
         Total *=! H(b, 0) / 2E-3
-        Wide(checked(Bin(i) % 4, B), 2 * i + k) min=! k where k in -1:2
+        Wide(checked(Bin(i) % 4, B), 2 * i + k + 1) min=! k where k in -1:2
     }""",
     """def pad(float(N) X, float(2 * M + 1) Z, float gain, bool flag) -> (Y, int32(N) V) {
         Y(p) = p >= 1 && p <= N || !flag ? v * gain() : Z(p / 2) where p in 0:N + 2, v = X(p - 1)

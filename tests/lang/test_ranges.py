@@ -77,6 +77,9 @@ def test_a_last_window_that_does_not_fit_is_left_out():
         ("Y(p, q) = A(p + q, 5 + p - q)", "'p', 'q'"),
         ("Y(p) = X(Step(0) * p)", "'p'"),
         ("Y +=! gain * k", "'k'"),
+        ("Y(p) = X(p + abs(M - N))", "'p'"),
+        ("Y(p) = X(p + int64(sqrt(N)))", "'p'"),
+        ("Y(p) = X(p + (1 > 0 ? 2 : 3))", "'p'"),
     ],
 )
 def test_ranges_that_cannot_be_inferred(body, names):
@@ -88,7 +91,7 @@ def test_a_precondition_is_checked_once_sizes_are_known():
     body = "Y(p, q) = X(p) * Z(q) * G(p + q)"
     check_preconditions(at_sizes(body, L=17))
     check_preconditions(at_sizes(body, L=1, M=0))
-    with pytest.raises(InputError, match=r"line 2: 'G\(p \+ q\)' reads outside 'G', whose shape is \(16,\)"):
+    with pytest.raises(InputError, match=r"line 2: 'G\(p \+ q\)' reads outside 'G', whose shape is \(16\)"):
         check_preconditions(at_sizes(body, L=16))
 
 
@@ -98,6 +101,11 @@ def test_a_kernel_checks_a_precondition_that_is_not_linear(execute):
     assert_allclose(execute(source, x, g)[0], x * g[[1, 2, 5, 3]], rtol=1e-6)
     with pytest.raises(RunError, match="out of range"):
         execute(source, x, g[:5])
+
+
+def test_elements_before_a_range_are_0_past_the_end_of_an_earlier_statement(execute):
+    source = "def f(float(N) X, float(M) Z) -> (Y) { Y(p) = Z(p)  Y(p) = X(p) where p in 4:N }"
+    assert execute(source, np.ones(6, np.float32), np.float32([7, 8]))[0].tolist() == [7, 8, 0, 0, 1, 1]
 
 
 def test_a_gather_is_checked(execute):

@@ -56,6 +56,24 @@ def test_pinned_sizes_that_disagree(tmp_path):
         optimised(network("float[batch, depth] x"), tmp_path, dims={"depth": 60})
 
 
+def test_a_precondition_on_open_sizes_outlasts_the_read_that_needs_it(tmp_path):
+    source = "def f(float(N) X, float(M) Z) -> (Y, Unused) { Y(i) = 2 * X(i)  Unused(i) = Z(i) where i in 0:N }"
+    text = "g (float[n] x, float[m] z) => (y) { a, unused = f(x, z)  y = Neg(a) }"
+    bundle = optimised(with_layers(text, f=source), tmp_path)
+    for with_library in (True, False):
+        session = stock_session(bundle, with_library=with_library)
+        assert (session.run(None, {"x": normal(3), "z": normal(4)})[0] == -2 * normal(3)).all()
+        assert session.run(None, {"x": normal(0), "z": normal(0)})[0].size == 0
+        with pytest.raises(Exception, match=r"do not fit|disagree|out of range"):
+            session.run(None, {"x": normal(4), "z": normal(3)})
+
+
+def test_a_precondition_on_pinned_sizes_is_checked_beside_open_ones():
+    source = "def f(float(B, N) X, float(M) Z) -> (Y) { Y(b, i) = X(b, i) + Z(i) where i in 0:N }"
+    with pytest.raises(InputError, match=r"'Z\(i\)' reads outside 'Z', whose shape is \(3\), for b in 0:B, i in 0:4"):
+        with_bodies(with_layers("g (float[n, 4] x) => (y) { y = f(x, z) }", f=source, z=normal(3)))
+
+
 def test_an_init_net_needs_a_caffe2_net(tmp_path):
     with pytest.raises(InputError, match="is not a Caffe2 net"):
         optimised(network(), tmp_path, init_net=tmp_path / "model.onnx")
