@@ -3,14 +3,18 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from ctypes import c_size_t
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tc_onnx.errors import InputError, RunError
+from tc_onnx.layers.memory import HUGE_BYTES, Footprint, ask_for_huge_pages
 from tc_onnx.layers.signature import Form
 
 _GPU_ALIGNMENT = 16
+_DATA_FIELD = object.__basicsize__  # NumPy's binary interface puts an array's address right after the object's header
+_word_at = c_size_t.from_address
 
 
 class Device(NamedTuple):
@@ -30,17 +34,20 @@ class Library(ABC):
     is_synchronous = False  # whether the GPU must be idle before and after a call, since its streams are unknown
 
     @abstractmethod
-    def outline(self, array: Any) -> tuple[Any, ...]:
-        """Quick to get, and equal only where descriptions are."""
+    def outlines(self, arrays: Sequence[Any]) -> list[Any]:
+        """Quick to get, and equal only where descriptions are. Every call pays for it."""
 
     @abstractmethod
     def describe(self, array: Any) -> Description: ...
 
     @abstractmethod
-    def address(self, array: Any) -> int: ...
+    def addresses(self, arrays: Sequence[Any]) -> list[int]: ...
 
     @abstractmethod
     def empty(self, form: Form, device: Device) -> Any: ...
+
+    def footprint(self, array: Any) -> Footprint:
+        return Footprint(self.addresses([array])[0], array.shape, array.strides, array.itemsize)
 
     def assign(self, target: Any, source: Any) -> None:
         target[...] = source
@@ -59,8 +66,8 @@ class Library(ABC):
 class _NumPy(Library):
     name = "NumPy"
 
-    def outline(self, array: Any) -> tuple[Any, ...]:
-        return type(array), array.dtype, array.shape, array.flags.num
+    def outlines(self, arrays: Sequence[Any]) -> list[Any]:
+        return [(type(x), x.dtype, x.shape, x.flags.num) for x in arrays]
 
     def describe(self, array: Any) -> Description:
         if isinstance(array, np.ma.MaskedArray):
@@ -69,8 +76,9 @@ class _NumPy(Library):
         is_dense = flags.c_contiguous and flags.aligned and array.dtype.isnative
         return Description(Form(array.dtype.name, array.shape), Device(), is_dense, flags.writeable)
 
-    def address(self, array: Any) -> int:
-        return array.ctypes.data  # type: ignore[no-any-return]
+    def addresses(self, arrays: Sequence[Any]) -> list[int]:
+        """`ctypes.data` says the same, in more time than a small kernel takes."""
+        return [_word_at(id(x) + _DATA_FIELD).value for x in arrays]
 
     def empty(self, form: Form, device: Device) -> Any:
         try:
@@ -87,11 +95,20 @@ class _PyTorch(Library):
 
     def __init__(self) -> None:
         self.torch: Any = sys.modules["torch"]
+        self._cpu = self.torch.device("cpu")
 
-    def outline(self, array: Any) -> tuple[Any, ...]:
-        address, is_contiguous = array.data_ptr(), array.is_contiguous()
-        offset = address % _GPU_ALIGNMENT if address else None
-        return array.dtype, array.shape, array.device, offset, is_contiguous or array.stride(), array.is_neg()
+    def outlines(self, arrays: Sequence[Any]) -> list[Any]:
+        return [
+            (
+                x.dtype,
+                x.shape,
+                x.is_cpu or x.device,
+                address % _GPU_ALIGNMENT if (address := x.data_ptr()) else None,
+                x.is_contiguous() or x.stride(),
+                x.is_neg(),
+            )
+            for x in arrays
+        ]
 
     def describe(self, array: Any) -> Description:
         if array.device.type not in ("cpu", "cuda") or array.layout != self.torch.strided or array.is_nested:
@@ -106,12 +123,19 @@ class _PyTorch(Library):
         device = Device(array.device.index, "cuda-bindings") if array.is_cuda else Device()
         return Description(form, device, is_dense, array.is_contiguous() or not is_expanded)
 
-    def address(self, array: Any) -> int:
-        return array.data_ptr()  # type: ignore[no-any-return]
+    def addresses(self, arrays: Sequence[Any]) -> list[int]:
+        return [x.data_ptr() for x in arrays]
 
     def empty(self, form: Form, device: Device) -> Any:
-        place = "cpu" if device.gpu is None else device.gpu
-        return self.torch.empty(form.shape, dtype=getattr(self.torch, form.dtype), device=place)
+        place = self._cpu if device.gpu is None else device.gpu
+        tensor = self.torch.empty(size=form.shape, dtype=getattr(self.torch, form.dtype), device=place)
+        if tensor.nbytes >= HUGE_BYTES and device.gpu is None:
+            ask_for_huge_pages(tensor.data_ptr(), tensor.nbytes)
+        return tensor
+
+    def footprint(self, array: Any) -> Footprint:
+        strides = [stride * array.itemsize for stride in array.stride()]
+        return Footprint(array.data_ptr(), array.shape, strides, array.itemsize)
 
     def assign(self, target: Any, source: Any) -> None:
         with self.torch.no_grad():
@@ -121,7 +145,7 @@ class _PyTorch(Library):
         return None if device.gpu is None else self.torch.cuda.current_stream(device.gpu).cuda_stream or None
 
     def wrote(self, arrays: Sequence[Any]) -> None:
-        self.torch.autograd.graph.increment_version(arrays)  # or autograd would trust what it has saved of them
+        self.torch._C._increment_version(arrays)  # or autograd would trust what it has saved of them
 
 
 class _CudaInterface(Library):
@@ -130,8 +154,8 @@ class _CudaInterface(Library):
     name = "CUDA"
     is_synchronous = True
 
-    def outline(self, array: Any) -> tuple[Any, ...]:
-        return type(array), self.describe(array)
+    def outlines(self, arrays: Sequence[Any]) -> list[Any]:
+        return [(type(x), self.describe(x)) for x in arrays]
 
     def describe(self, array: Any) -> Description:
         interface = array.__cuda_array_interface__
@@ -143,8 +167,13 @@ class _CudaInterface(Library):
         is_dense = _is_row_major(shape, interface.get("strides"), dtype.itemsize) and not address % _GPU_ALIGNMENT
         return Description(Form(dtype.name, shape), self._device(array), is_dense or 0 in shape, not is_read_only)
 
-    def address(self, array: Any) -> int:
-        return int(array.__cuda_array_interface__["data"][0])
+    def addresses(self, arrays: Sequence[Any]) -> list[int]:
+        return [int(x.__cuda_array_interface__["data"][0]) for x in arrays]
+
+    def footprint(self, array: Any) -> Footprint:
+        interface = array.__cuda_array_interface__
+        itemsize = np.dtype(interface["typestr"]).itemsize
+        return Footprint(int(interface["data"][0]), interface["shape"], interface.get("strides"), itemsize)
 
     def empty(self, form: Form, device: Device) -> Any:
         raise InputError(
@@ -213,7 +242,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 
 
 def _kind_of(array: Any) -> type[Library] | None:
-    if isinstance(array, np.ndarray):
+    if issubclass(type(array), np.ndarray):  # and not a proxy that only claims the class, since its fields are read
         return _NumPy
     for (module, name), kind in _CLASSES.items():
         if isinstance(array, getattr(sys.modules.get(module), name, ())):

@@ -1,16 +1,15 @@
 """A compiled layer with the arrays of one kind of call. All that can be checked once is checked here."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import combinations
 from typing import Any, Protocol
 
 from tc_onnx.errors import InputError
 from tc_onnx.layers.arrays import Description, Device, Library, library_of, numpy_dtype
 from tc_onnx.layers.cpu_program import CpuProgram
+from tc_onnx.layers.memory import share_memory
 from tc_onnx.layers.signature import Form, Signature, Specialisation
-
-_SHARED = "two outputs must not share memory"
 
 
 class Program(Protocol):
@@ -52,37 +51,46 @@ class Binding:
         self.neighbours = [
             (other, nbytes[other], output, nbytes[output])
             for other, output in combinations(range(len(nbytes)), 2)
-            if output >= len(read) and nbytes[other] and nbytes[output]
+            if output >= len(read) and nbytes[other] and nbytes[output] and {other, output}.isdisjoint(self.copied)
         ]
 
     def __call__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
-        """An array that a kernel cannot take as it lies has a dense stand-in."""
         library, device = self.library, self.device
         results = outputs or [library.empty(form, device) for form in self.program.outputs]
-        given = [*inputs, *map(outputs.__getitem__, self.accumulators), *results]
-        arrays = given.copy()
-        for position in self.copied:
-            arrays[position] = library.empty(self.forms[position], device)
-            if position < self.first_output:
-                library.assign(arrays[position], given[position])
-        if self.copied and len({*map(library.address, results)}) < sum(0 not in y.shape for y in self.program.outputs):
-            raise InputError(_SHARED)
-        addresses = list(map(library.address, arrays))
-        is_in_place = not self.copied
-        for other, its_bytes, output, own_bytes in self.neighbours:
-            if -own_bytes < addresses[output] - addresses[other] < its_bytes:
-                if other >= self.first_output:
-                    raise InputError(_SHARED)
-                arrays[output], is_in_place = library.empty(self.forms[output], device), False
-                addresses[output] = library.address(arrays[output])
-        self.program(addresses, library.stream(device))
-        if not is_in_place:
-            for result, stand_in in zip(results, arrays[self.first_output :], strict=True):
-                if stand_in is not result:
-                    library.assign(result, stand_in)
+        arrays = [*inputs, *results]
+        if self.accumulators:
+            arrays[len(inputs) : len(inputs)] = [outputs[number] for number in self.accumulators]
+        addresses = library.addresses(arrays)
+        overlapping = self._overlapping(addresses) if outputs else ()
+        if overlapping or self.copied:
+            self._call_on_stand_ins(arrays, {*overlapping, *self.copied})
+        else:
+            self.program(addresses, library.stream(device))
         if outputs:
             library.wrote(outputs)
         return results
+
+    def _overlapping(self, addresses: Sequence[int]) -> list[int]:
+        """The positions of the dense outputs that overlap another dense array."""
+        found = []
+        for other, its_bytes, output, own_bytes in self.neighbours:
+            if -own_bytes < addresses[output] - addresses[other] < its_bytes:
+                found.append(output)
+        return found
+
+    def _call_on_stand_ins(self, given: Sequence[Any], positions: Collection[int]) -> None:
+        """The arrays at those positions cannot be taken as they lie, so each has a dense one of its own."""
+        library, arrays = self.library, list(given)
+        if any(share_memory(*map(library.footprint, pair)) for pair in combinations(given[self.first_output :], 2)):
+            raise InputError("two outputs must not share memory")
+        for position in positions:
+            arrays[position] = library.empty(self.forms[position], self.device)
+            if position < self.first_output:
+                library.assign(arrays[position], given[position])
+        self.program(library.addresses(arrays), library.stream(self.device))
+        for position in positions:
+            if position >= self.first_output:
+                library.assign(given[position], arrays[position])
 
 
 def described(library: Library, arrays: dict[str, Any]) -> tuple[list[Description], Device]:

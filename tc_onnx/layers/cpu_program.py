@@ -3,8 +3,7 @@
 import ctypes
 import struct
 from collections.abc import Sequence
-from ctypes import c_char_p, c_size_t, c_void_p
-from functools import cache
+from functools import partial
 from typing import Any
 
 from tc_onnx.errors import RunError, system_failures
@@ -26,13 +25,15 @@ class CpuProgram:
 
         with system_failures():
             built = remembered(["cpu", call, options, self.threads], build, _is_whole)
-            self._entry = ctypes.cast(ctypes.CDLL(str(folder() / built["library"]))[ENTRY], c_void_p)
-            self._call = _pool(built["pool"])
+            entry = ctypes.cast(ctypes.CDLL(str(folder() / built["library"]))[ENTRY], ctypes.c_void_p).value
+            self._call = ctypes.CDLL(str(folder() / built["pool"])).tc_call_layer  # which lets go of the GIL
         self.outputs: Sequence[Form] = [Form(dtype, tuple(shape)) for dtype, shape in built["outputs"]]
-        self._workspace, self._pack = built["workspace"], struct.Struct(f"{built['arguments']}P").pack
+        self._request = partial(
+            struct.Struct(f"PNN{built['arguments']}P").pack, entry, built["workspace"], self.threads
+        )
 
     def __call__(self, addresses: Sequence[int], stream: int | None) -> None:
-        if status := self._call(self._entry, self._pack(*addresses), self._workspace, self.threads):
+        if status := self._call(self._request(*addresses)):
             from tc_onnx.kernels.loops import Fault
 
             raise RunError(Fault(status).message)
@@ -46,11 +47,3 @@ def _is_whole(built: dict[str, Any]) -> bool:
         except OSError:
             path.unlink(missing_ok=True)  # or it would count as built
     return all(path.exists() for path in paths)
-
-
-@cache
-def _pool(file_name: str) -> Any:
-    """ctypes lets go of the interpreter's lock while it runs."""
-    call = ctypes.CDLL(str(folder() / file_name)).tc_call_layer
-    call.argtypes = [c_void_p, c_char_p, c_size_t, c_size_t]
-    return call

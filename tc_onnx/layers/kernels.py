@@ -28,17 +28,12 @@ class Kernels:
         self, inputs: Sequence[Any], scalars: tuple[int, ...], outputs: Sequence[Any], options: str
     ) -> tuple[Binding, Sequence[Any]]:
         """The inputs come back with an array for each number."""
-        arrays = (*inputs, *outputs)
-        first = (
-            next((x for x in arrays if library_of(x)), None) if self.signature.has_scalars or not arrays else arrays[0]
-        )
-        library = library_of(first) or NUMPY
         if self.signature.has_scalars:
-            device = library.describe(first).device if library is not NUMPY else Device()
-            pairs = zip(self.signature.tensors, inputs, strict=True)
-            inputs = [x if library_of(x) else library.scalar(typed(p, x), device) for p, x in pairs]
+            inputs = self._as_arrays(inputs, outputs)
+        arrays = (*inputs, *outputs)
+        library = (library_of(arrays[0]) if arrays else None) or NUMPY
         try:
-            key = (library, scalars, options, *map(library.outline, (*inputs, *outputs)))
+            key = (library, scalars, options, *library.outlines(arrays))
             return self._bindings[key], inputs
         except KeyError:
             pass
@@ -47,6 +42,14 @@ class Kernels:
         binding = Binding(self.signature, library, scalars, inputs, outputs, options)
         self._bindings[key], self.device = binding, binding.device
         return binding, inputs
+
+    def _as_arrays(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
+        """Each number goes where the first array is."""
+        first = next(filter(library_of, (*inputs, *outputs)), None)
+        library = library_of(first) or NUMPY
+        device = library.describe(first).device if library is not NUMPY else Device()
+        pairs = zip(self.signature.tensors, inputs, strict=True)
+        return [x if library_of(x) else library.scalar(typed(p, x), device) for p, x in pairs]
 
     def specialise(self, arguments: Sequence[Any]) -> tuple[Specialisation, Device]:
         """For arrays, or for shapes in their place. Those go to the device of the last call."""

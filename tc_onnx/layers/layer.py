@@ -7,6 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tc_onnx.errors import InputError
 from tc_onnx.layers import option_files
 from tc_onnx.layers.arguments import split
@@ -43,14 +45,13 @@ class Layer:
     ) -> Any:
         """Gives the output, or a list if there are several. They are new arrays, unless `outputs` has some."""
         tensors, scalars = split(self._signature, inputs)
-        given = () if outputs is None else outputs if isinstance(outputs, list | tuple) else (outputs,)
+        given = () if outputs is None else outputs if isinstance(outputs, (list, tuple)) else (outputs,)
         torch, texts = sys.modules.get("torch"), self._tuned
-        is_traced = torch is not None and _is_traced(torch)
         if options is not None:
             texts = texts_of(options)
-        elif cache and not is_traced:
+        elif cache and not (torch and _is_traced(torch)):
             texts = self._from(cache, tensors, scalars)
-        if torch and _is_recorded(torch, (*tensors, *given), is_traced):
+        if torch and _is_recorded(torch, (*tensors, *given)):
             from tc_onnx.layers import pytorch
 
             results = pytorch.call(self._signature, self._backward, tensors, scalars, given, texts, reorder_function)
@@ -125,13 +126,17 @@ def _is_traced(torch: Any) -> bool:
     )
 
 
-def _is_recorded(torch: Any, arrays: Sequence[Any], is_traced: bool) -> bool:
+def _is_recorded(torch: Any, arrays: Sequence[Any]) -> bool:
     """Whether the call must go through PyTorch's dispatcher."""
+    tensor, has_tensors = torch.Tensor, False
     for x in arrays:
-        is_plain = type(x) is torch.Tensor or type(x) is torch.nn.Parameter
-        if (is_traced or (x.requires_grad and torch.is_grad_enabled())) if is_plain else isinstance(x, torch.Tensor):
+        if type(x) is tensor or type(x) is torch.nn.Parameter:
+            if x.requires_grad and torch.is_grad_enabled():
+                return True
+            has_tensors = True
+        elif type(x) is not np.ndarray and isinstance(x, tensor):  # which is slow to deny
             return True
-    return False
+    return has_tensors and _is_traced(torch)
 
 
 def _path(cache: Cache, suffix: str) -> Path:

@@ -107,6 +107,15 @@ def test_several_outputs_are_a_list_and_temporaries_pass_between_kernels():
         layer(x, outputs=[y.reshape(-1)[:600:2], y.reshape(300, 700).T])
 
 
+def test_strided_outputs_may_interleave_but_not_overlap():
+    layer, memory = tc.define("def both(float(N) X) -> (P, Q) { P(i) = -X(i) Q(i) = 2 * X(i) }"), np.zeros(50, "f")
+    layer(A[0], outputs=[memory[:48:2], memory[1:48:2]])
+    assert_array_equal(memory[:48], np.stack([-A[0], 2 * A[0]], 1).ravel())
+    for other in (memory[2::2], memory[23:47], memory[:0:-1][:24]):
+        with pytest.raises(tc.InputError, match="two outputs must not share memory"):
+            layer(A[0], outputs=[memory[:48:2], other])
+
+
 @pytest.mark.parametrize(("name", "dtype"), [("half", np.float16), ("bfloat16", ml_dtypes.bfloat16)])
 def test_narrow_floats(name, dtype):
     x = A[0].astype(dtype)

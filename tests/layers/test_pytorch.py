@@ -49,6 +49,23 @@ def test_tensors_are_used_where_they_lie():
         dense(x.requires_grad_(), w.T, 0.5, outputs=y)
 
 
+def test_strided_outputs_may_interleave_but_not_overlap():
+    pair, x, memory = tc.define(DENSE, name="pair"), torch.arange(4.0), torch.zeros(5, 2)
+    pair(x, torch.ones(4).int(), outputs=[memory[:4, 0], memory[:4, 1]])
+    assert_close(memory[:4], torch.stack([x, x * x], 1))
+    with pytest.raises(tc.InputError, match="two outputs must not share memory"):
+        pair(x, torch.ones(4).int(), outputs=[memory[:4, 0], memory[1:, 0]])
+
+
+@pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="there are no huge pages")
+def test_a_large_new_output_asks_for_huge_pages():
+    y = tc.define("def spread(float(N) X) -> (Y) { Y(n, k) = X(n) where k in 0:1048576 }")(torch.arange(10.0))
+    assert_close(y[:, -1], torch.arange(10.0))
+    areas = re.findall(r"^(\w+)-(\w+) .*?^VmFlags:([^\n]*)", Path("/proc/self/smaps").read_text(), re.M | re.S)
+    [flags] = (flags for start, end, flags in areas if int(start, 16) <= y[5].data_ptr() < int(end, 16))
+    assert "hg" in flags.split()
+
+
 def test_gradients_are_derived():
     dense = tc.define(DENSE, name="dense")
     assert_same_gradients(dense, lambda x, w, gain: torch.tanh(gain * x @ w.T), leaves((5, 7), (3, 7), ()))
