@@ -10,8 +10,6 @@ from collections.abc import Container, Iterator
 from dataclasses import replace
 from functools import partial
 
-from networkx.utils import UnionFind
-
 from tc_onnx.fuse.program import Program
 from tc_onnx.fuse.reindex import keep_dimensions
 from tc_onnx.fuse.weighting import Weighting, as_weighting
@@ -61,6 +59,10 @@ def _turn(weighting: Weighting, data: Read, loop: tuple[Var, Expr]) -> float:
 
 
 def _channels(program: Program) -> set[Dimension]:
+    if not program.constants:  # so no weights, as in a layer, whose first call is spared the import
+        return set()
+    from networkx.utils import UnionFind
+
     classes: UnionFind[Dimension] = UnionFind()
     wishes: dict[Dimension, Weighting] = {}
     for name, statement in program.statements.items():

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tc_onnx.lang.algebra import Simplifier, address
 from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, Tensor, Var, call, const, index, select
@@ -187,6 +188,7 @@ def as_guarded_read(value: Expr) -> GuardedRead | None:
     return None
 
 
+@lru_cache(1024)  # a cost model asks again for each schedule
 def stride(read: Read, variable: Var, statement: Statement) -> int | None:
     """The elements between one value of an index and the next, or None where that varies."""
     return Simplifier.over(statement.extents).linear(address(read)).stride(variable)

@@ -62,8 +62,7 @@ class Planned:
             if name in tuned:
                 yield workload, nearest(self.backend.schedules(workload).space, tuned[name])
             else:
-                search = self.backend.search(workload)
-                yield workload, search.schedule(search.first_choice)
+                yield workload, self.backend.quick_choice(workload)
 
 
 def _target(device: Device, folder: Path, threads: int) -> tuple[Backend, Appetite, int]:

@@ -61,6 +61,11 @@ class Backend(ABC):
     @abstractmethod
     def search(self, workload: Workload) -> Search: ...
 
+    def quick_choice(self, workload: Workload) -> Schedule:
+        """For a caller who waits while it is built, and runs it untuned."""
+        search = self.search(workload)
+        return search.schedule(search.first_choice)
+
     @abstractmethod
     def build(self, workload: Workload, schedule: Schedule) -> Kernel: ...
 

@@ -39,6 +39,11 @@ class CpuBackend(Backend):
         breeding = Breeding() if self.is_here else _NO_BREEDING
         return Search(schedules.space, CostModel(schedules, self.threads).seconds, 0, breeding)
 
+    def quick_choice(self, workload: Workload) -> Schedule:
+        schedules = self.schedules(workload)
+        search = Search(schedules.space, CostModel(schedules, self.threads, is_in_a_hurry=True).seconds, 0)
+        return search.schedule(search.first_choice)
+
     def build(self, workload: Workload, schedule: Schedule) -> Kernel:
         return self.combine(workload, schedule, {})
 

@@ -32,12 +32,14 @@ _CONFLICTS = 8  # how much more cache a strided operand seems to fill
 _PAGE = 4096  # bytes, of one way of the L1 cache
 _CROWDED_SET, _THRASHING = 0.08, 1.5
 _CODE_SIZE = 1e-5  # for each unrolled operation; it breaks ties in favour of kernels that compile quickly
+_CODE_SIZE_IN_A_HURRY = 2e-4  # half the unrolling is worth about 1% of speed
 _SPARE_THREADS = 0.002  # for each halving of the tasks below 32: a bundle may meet more threads than now
 
 
 class CostModel:
-    def __init__(self, schedules: Schedules, threads: int) -> None:
+    def __init__(self, schedules: Schedules, threads: int, *, is_in_a_hurry: bool = False) -> None:
         self.schedules, self.threads, self.target = schedules, threads, schedules.target
+        self._code_size = _CODE_SIZE_IN_A_HURRY if is_in_a_hurry else _CODE_SIZE
         self._stage_cycles: dict[tuple[int, ...], float] = {}
         self._finishes: dict[tuple[Expr, int], float] = {}
         self._literal_counts: dict[tuple[Expr, ...], int] = {}
@@ -61,7 +63,7 @@ class CostModel:
         even_share = math.ceil(tiles / self.threads) / tiles
         cycles *= (min(1.0, largest_share) + even_share) / 2
         cycles += _DISPATCH * (tiling.tasks > 1 and self.threads > 1)
-        preference = code * _CODE_SIZE + _SPARE_THREADS * max(0, 5 - math.log2(tiling.tasks))
+        preference = code * self._code_size + _SPARE_THREADS * max(0, 5 - math.log2(tiling.tasks))
         return cycles * _SECONDS_PER_CYCLE * (1 + preference)
 
     def _streaming(self, tiling: Tiling, counts: list[int]) -> float:
