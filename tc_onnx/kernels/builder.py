@@ -89,8 +89,8 @@ class Builder:
         offset, value, *lanes = self.values([destination.offset, value, *destination.operands[1:]])
         self.steps.append(Store(destination.buffer, offset, value, *lanes))
 
-    def prefetch(self, element: Load) -> None:
-        self.steps.append(Prefetch(element.buffer, self.value(self.simplify(element.offset))))
+    def prefetch(self, element: Load, *, is_urgent: bool = False) -> None:
+        self.steps.append(Prefetch(element.buffer, self.value(self.simplify(element.offset)), is_urgent))
 
     def value(self, expr: Expr) -> Expr:
         return self.values([expr])[0]

@@ -165,6 +165,7 @@ class Prefetch:
 
     buffer: Buffer
     offset: Expr
+    is_urgent: bool  # whether it belongs in the nearest cache
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from tc_onnx.tune.backend import Backend
 
 FORMAT = 1
 # Raised whenever a schedule comes to mean other code, so that an old winner is only where a new search starts.
-GENERATOR_VERSION = 3
+GENERATOR_VERSION = 4
 
 _ESTIMATE = "estimated_seconds"
 

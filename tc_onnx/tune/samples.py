@@ -18,6 +18,8 @@ Sample = tuple[list[Array], list[Array]]
 # An integer may index a table of any size, be a divisor or be a mask, so ever tamer ranges are tried.
 _INTEGER_RANGES = ((-9, 10), (1, 10), (0, 2), (1, 2), (0, 1))
 _MOSTLY = 0.9
+# Subscripts roam over a large table, or it would be timed as if it were in cache. A few stay small, to meet any tests.
+_LARGE_TABLE_BYTES, _ROAMING = 1 << 20, 0.875
 # The rows of a huge tensor overlap in memory, by a stride that no tile has.
 _HUGE, _OVERLAPPING_STRIDE = 1 << 24, 131
 _STEPS = 32  # floats lie on a grid, so that sums of products are exact in any order and a floor cannot flip
@@ -28,9 +30,14 @@ def sample(workload: Workload) -> Sample:
     inputs = workload.comprehension.inputs
     integer_ranges = _INTEGER_RANGES[: 1 if all(tensor.dtype.is_float for tensor in inputs) else None]
     best, most_finite, failure = None, 0.0, "every output is NaN or infinite"
-    for positive, integers in product((False, True), integer_ranges):
+    reaches = _reaches(workload)
+    for positive, integers, roaming in product((False, True), integer_ranges, (reaches, {}) if reaches else ({},)):
         random = np.random.default_rng(0)
         arrays = [_random(tensor, workload, random, integers, positive) for tensor in inputs]
+        for tensor, array in zip(inputs, arrays, strict=True):
+            if tensor in roaming:
+                places = random.integers(0, roaming[tensor], array.shape, array.dtype)
+                np.copyto(array, places, where=random.random(array.shape) < _ROAMING)
         try:
             outputs = evaluate(workload.comprehension, arrays, workload.sizes)
         except RunError as error:
@@ -44,6 +51,18 @@ def sample(workload: Workload) -> Sample:
     if best is None:
         raise RunError(f"no input was found to check it with: {failure}")
     return best
+
+
+def _reaches(workload: Workload) -> dict[Tensor, int]:
+    """For each integer tensor that indexes large tables, the least of their extents."""
+    found: dict[Tensor, int] = {}
+    for table in (read for statement in workload.comprehension.statements for read in reads(statement.value)):
+        shape = [workload.estimate(extent) for extent in table.tensor.shape]
+        if math.prod(shape) * table.dtype.itemsize >= _LARGE_TABLE_BYTES:
+            for subscript, extent in zip(table.subscripts, shape, strict=True):
+                for tensor in (read.tensor for read in reads(subscript) if read.dtype.kind in "iu"):
+                    found[tensor] = min(extent, found.get(tensor, int(tensor.dtype.limits[1])))
+    return found
 
 
 def _random(

@@ -63,6 +63,22 @@ def test_prime_extents_at_any_thread_count(toolchain, tmp_path, threads):
     assert_allclose(y, a.astype(float) @ w + b, atol=2e-5)
 
 
+@pytest.mark.parametrize("bags", ["7", "N"])
+def test_rows_of_a_table_beyond_the_cache_are_fetched_ahead_with_no_read_past_the_subscripts(runner, bags):
+    source = f"def f(float(300, 37) T, int64({bags}, 40) I) -> (Y) {{ Y(b, d) +=! T(I(b, l), d) }}"
+    workload, host = workload_of(source, typical_sizes=(16,) * (bags == "N")), runner.toolchain.host
+    assert "tc_prefetch_urgent(T_" not in first_choice(workload, host).source
+    kernel = first_choice(workload, replace(host, caches=(1 << 10, 1 << 12, 1 << 14)))
+    assert "tc_prefetch_urgent(T_" in kernel.source
+    table, places, sums = normal(300, 37), np.arange(280).reshape(7, 40), np.empty((7, 37), np.float32)
+    arrays = [table, before_a_forbidden_page(places), sums]
+    runner.time(runner.load(kernel), [[array.ctypes.data for array in arrays]], [7])
+    assert_allclose(sums, table[places].sum(1, np.float64), atol=1e-5)
+    places[3, 2] = 300
+    with pytest.raises(RunError, match="index out of range"):
+        runner.run(kernel, [table, places])
+
+
 @pytest.mark.parametrize("bad", [3, -1, 1 << 40])
 def test_a_gather_out_of_range_stops_the_kernel(runner, bad):
     with pytest.raises(RunError, match="index out of range"):

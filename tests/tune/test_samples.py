@@ -25,6 +25,14 @@ def test_samples_suit_masks_logarithms_tables_and_divisors(value):
     assert np.isfinite(output).all()
 
 
+@pytest.mark.parametrize(("subscript", "reach"), [("K(i)", 90_000), ("K(i) + 99990", 0)])
+def test_subscripts_roam_over_a_large_table_if_they_can(subscript, reach):
+    source = f"def f(float(100000, 4) X, int32(200) K) -> (Y) {{ Y(i, j) = X({subscript}, j) }}"
+    [_, places], _ = sample(workload_of(source))
+    assert reach < places.max() < reach + 10_000
+    assert (places < 10).sum() > 10
+
+
 def test_no_check_is_made_against_nothing_but_nan():
     with pytest.raises(RunError, match="every output is NaN"):
         sample(workload_of("def f(float(50) X) -> (Y) { Y(i) = sqrt(-1 - abs(X(i))) }"))

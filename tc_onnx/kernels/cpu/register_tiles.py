@@ -63,6 +63,7 @@ class StageLoops:
             stored = rewrite_reads(stored, lambda read: self.result if read.tensor is self.root.target else read)
         self.stored = lower_reads(stored, layouts, simplify)
         self.value = lower_reads(self.root.value, layouts, simplify) if self.root.reduction else self.result
+        self.gathers = [lower_reads(read, layouts, simplify) for read in nest.gathers]
         if self.roles.family is Family.CONTRACTION:
             self.value = fillers.through_pointers(self.value, *self.root.reduced[-1], simplify)
         elif self.roles.family is Family.MAP and self.roles.lane and not self.root.reduction:
@@ -103,6 +104,7 @@ class StageLoops:
                     self._prefetch(cells[0].point | outer_point | {innermost: block.start}, block.size)
                 for step in range(block.size):
                     here = outer_point | {innermost: block.start + step}
+                    self._fetch_gathers([cell.point | here for cell in cells])
                     for cell, accumulator in zip(cells, accumulators, strict=True):
                         self._accumulate(accumulator, self._register(self.value, cell.point | here, cell.count))
         results = [lane_of(total, self.lane) if self.roles.lane else total for total in accumulators]
@@ -228,6 +230,19 @@ class StageLoops:
         fetch(contraction.right, next_panel, row_tile * product(extents) + done, self._share or index(most), most)
         if row and self.nest.prefetch > 1:
             fetch(contraction.left, {row: point[row] + self.nest.rows}, done, index(self.nest.rows), self.nest.rows)
+
+    def _fetch_gathers(self, points: Sequence[Point]) -> None:
+        """What the next row will read at these points. A bad subscript stops the kernel here, as it would there."""
+        for element in self.gathers:
+            assert self.roles.row
+            assert isinstance(element, Load)
+            row, per_line = self.roles.row, CACHE_LINE // element.dtype.itemsize
+            for point in points[:: max(1, per_line // self.nest.lanes)]:
+                offset = self._at(
+                    element.offset, point | {row: call("min", point[row] + 1, self.root.extents[row] - 1)}
+                )
+                first = self._at(offset, {self.lane: index(0)})
+                self.builder.prefetch(Load(element.buffer, first, element.dtype), is_urgent=True)
 
     def _open_share(self) -> Expr | None:
         """A panel's width over its row tiles, where only the running kernel knows how many there are."""

@@ -20,6 +20,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from tc_onnx.kernels.cpu.families import Family, Roles, assign_roles, is_contiguous
+from tc_onnx.kernels.cpu.gathers import cold_gathers
 from tc_onnx.kernels.cpu.straighten import with_one_row_index, without_switches, without_taps
 from tc_onnx.kernels.cpu.target import Target
 from tc_onnx.kernels.layouts import Panels
@@ -56,6 +57,7 @@ class Nest:
     prefetch: int = 0
     strands: int = 1
     has_masks: bool = False
+    gathers: tuple[Read, ...] = ()  # that are fetched for the next row
 
     @property
     def width(self) -> int:
@@ -93,8 +95,12 @@ class Schedules:
     def __init__(self, workload: Workload, target: Target) -> None:
         self.workload, self.target = workload, target
         plain = _without_keyed_axes([stage for stage in stages(workload.comprehension) if stage.stores])
-        self.stages = [_straightened(stage, workload) for stage in plain]
+        self.stages = [_straightened(stage, workload, target) for stage in plain]
         self.roles = [assign_roles(stage, workload) for stage in self.stages]
+        self.gathers = [
+            cold_gathers(stage.root, roles, workload, target)
+            for stage, roles in zip(self.stages, self.roles, strict=True)
+        ]
         self.extents = [{v: workload.estimate(n) for v, n in _steps(stage).items()} for stage in self.stages]
         self.axis_extents = [self.extents[0][variable] for variable in self.stages[0].axes]
         self.points = Simplifier()(sum(map(_points, plain), index(0)))
@@ -134,7 +140,8 @@ class Schedules:
         stages_right = roles.contraction is not None and not roles.packable and copies == 1
         prefetch = schedule.get(f"{number}.prefetch", 0)
         lanes, has_masks = self.target.lanes, self.target.instructions.has_masks
-        return Nest(stage, roles, lanes, rows, vectors, unroll, stages_right, prefetch, strands, has_masks)
+        gathers = self.gathers[number]
+        return Nest(stage, roles, lanes, rows, vectors, unroll, stages_right, prefetch, strands, has_masks, gathers)
 
     def _other_order(self) -> tuple[int, ...]:
         stage, roles, axes = self.stages[0], self.roles[0], range(len(self.axis_extents))
@@ -178,7 +185,7 @@ class Schedules:
         root, roles, extents = self.stages[number].root, self.roles[number], self.extents[number]
         if roles.lane is None:
             return {}
-        height = extents[roles.row] if roles.row else 1
+        height = extents[roles.row] if roles.row and not self.gathers[number] else 1
         width = math.ceil(extents[roles.lane] / self.target.lanes)
         if roles.contraction is None:
             loads = max(1, len({read for _, value in self.stages[number].stores for read in reads(value)}))
@@ -223,11 +230,13 @@ def _points(stage: Stage) -> Expr:
     return terms + product(stage.root.target.shape) if as_scatter(stage.root) else terms
 
 
-def _straightened(stage: Stage, workload: Workload) -> Stage:
+def _straightened(stage: Stage, workload: Workload, target: Target) -> Stage:
     roles = assign_roles(stage, workload)
     if roles.contraction:
         return with_one_row_index(stage, roles.contraction.rows) if roles.packable else stage
-    return without_taps(without_switches(stage)) if roles.family is Family.MAP else stage
+    if roles.family is not Family.MAP or cold_gathers(stage.root, roles, workload, target):
+        return stage
+    return without_taps(without_switches(stage))
 
 
 schedules_of = lru_cache(64)(Schedules)  # a workload has many candidates

@@ -62,8 +62,8 @@ class CSpeller(Speller):
                 yield f"tc_store_first(&{self.element(buffer, offset)}, {self(value)}, {self(count)});"
             case Store(buffer, offset, value) if value.dtype.lanes > 1:
                 yield f"tc_store(&{self.element(buffer, offset)}, {self(value)});"
-            case Prefetch(buffer, offset):
-                yield f"tc_prefetch({self.name(buffer)}, {self(offset)});"
+            case Prefetch(buffer, offset, is_urgent):
+                yield f"tc_prefetch{'_urgent' * is_urgent}({self.name(buffer)}, {self(offset)});"
             case Fail(fault):
                 yield f"return TC_{fault.name};"
             case _:

@@ -17,6 +17,9 @@ TC_INLINE void tc_store(float *to, tc_floats x) { *(tc_unaligned *)to = x; }
 TC_INLINE void tc_prefetch(const float *base, int64_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + sizeof(float) * offset), 0, 2);
 }
+TC_INLINE void tc_prefetch_urgent(const float *base, int64_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)base + sizeof(float) * offset), 0, 3);
+}
 
 /* `condition ? base + offset : other`, with no branch to mispredict. */
 TC_INLINE uintptr_t tc_either(_Bool condition, const float *base, int64_t offset, const float *other) {
