@@ -16,11 +16,11 @@ import numpy as np
 import torch
 
 import tc_onnx as tc
-from tc_onnx.graph.timing import burst
+from benchmarks.zoo.racing import alternate
 
 functional = torch.nn.functional
 
-_ROUNDS, _BURST_SECONDS, _MOST_RUNS = 15, 0.02, 200
+_ROUNDS, _PROCESSES = 15, 5
 _PRODUCT = "def product(float(M, K) A, float(N, K) B) -> (C) { C(m, n) +=! A(m, k) * B(n, k) }"
 _BATCHED = "def batched(float(B, M, K) X, float(B, N, K) Y) -> (Z) { Z(b, m, n) +=! X(b, m, k) * Y(b, n, k) }"
 _GROUPED = """def grouped(float(N, G, C, H, W) X, float(G, F, C, R, S) K, float(G, F) B) -> (Y) {
@@ -111,22 +111,25 @@ class _Side:
         return self.function()
 
 
-def alternate(*functions: Callable[[], Any]) -> list[list[float]]:
+def race(*functions: Callable[[], Any]) -> list[list[float]]:
     """Each function's seconds in each round."""
-    sides = list(map(_Side, functions))
-    runs = min(_MOST_RUNS, 1 + int(_BURST_SECONDS / max(burst(side, {}, 1) for side in sides)))
-    return [*map(list, zip(*([burst(side, {}, runs) for side in sides] for _ in range(_ROUNDS)), strict=True))]
+    return [*alternate({str(n): _Side(function) for n, function in enumerate(functions)}, {}, _ROUNDS).values()]
 
 
 def ratio(theirs: Sequence[float], ours: Sequence[float]) -> float:
     return median(a / b for a, b in zip(theirs, ours, strict=True))
 
 
+def first_call(cache: str) -> float:
+    command = [sys.executable, "-c", _FIRST_CALL, _PRODUCT]
+    return float(subprocess.check_output(command, env=os.environ | {"XDG_CACHE_HOME": cache}))
+
+
 def call_costs() -> None:
-    with tempfile.TemporaryDirectory() as cache:
-        command, environment = [sys.executable, "-c", _FIRST_CALL, _PRODUCT], os.environ | {"XDG_CACHE_HOME": cache}
-        first, *cached = (float(subprocess.check_output(command, env=environment)) for _ in range(6))
-    print(f"first call: {first:.2f} s; in a new process, from the cache: {median(cached) * 1e3:.0f} ms")
+    with tempfile.TemporaryDirectory() as folder:
+        caches = [f"{folder}/{number}" for number in range(_PROCESSES)]
+        first, cached = (median(map(first_call, caches)) for _ in range(2))
+    print(f"first call: {first:.2f} s; in a new process, from the cache: {cached * 1e3:.0f} ms")
     layer = tc.define(_PRODUCT)
     for name, (a, b, c) in {"NumPy": np.ones((3, 1, 1), np.float32), "PyTorch": torch.ones(3, 1, 1)}.items():
         layer(a, b, outputs=c)
@@ -143,7 +146,7 @@ def against_pytorch(name: str, case: Case) -> float:
     layer.autotune(*inputs)
     expected = case.pytorch(*inputs)
     torch.testing.assert_close(layer(*inputs), expected, rtol=0, atol=1e-4 * float(expected[0].abs().max()))
-    *rivals, ours = alternate(lambda: case.pytorch(*inputs), lambda: compiled(*inputs), lambda: layer(*inputs))
+    *rivals, ours = race(lambda: case.pytorch(*inputs), lambda: compiled(*inputs), lambda: layer(*inputs))
     times = ", ".join(f"{median(side) * 1e6:.0f}" for side in (*rivals, ours))
     print(f"{name}: {(speedup := ratio(min(rivals, key=median), ours)):.2f}x (eager, compiled, ours: {times} µs)")
     return speedup
@@ -156,7 +159,7 @@ def transfer(size: int = 256) -> None:
         a, b, c = torch.randn(3, other, other)
         fresh = layer.autotune(a, b, options="naive")
         calls = [partial(layer, a, b, outputs=c, options=options) for options in (fresh, tuned)]
-        print(f"options tuned at {size}, used at {other}: {ratio(*alternate(*calls)):.0%} of a fresh search")
+        print(f"options tuned at {size}, used at {other}: {ratio(*race(*calls)):.0%} of a fresh search")
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from tc_onnx.lang.printer import format_comprehension
 from tc_onnx.lang.traverse import walk
 from tc_onnx.layers.kernels import Kernels, kernels_of
 from tc_onnx.layers.planning import specialised
-from tc_onnx.layers.signature import Form, Specialisation
+from tc_onnx.layers.signature import DERIVED, Form, Specialisation
 
 
 @lru_cache(256)
@@ -33,7 +33,7 @@ def backward_call(call: Specialisation, own: str) -> Specialisation:
     """What a backward pass after the call runs, if all float inputs need gradients. `own` names the user's `def`."""
     forward = specialised(call)
     slopes = [Form(tensor.dtype.numpy.name, tensor.sizes) for tensor in forward.outputs if tensor.dtype.is_float]
-    if own:
+    if own != DERIVED:
         kernels = kernels_of(call.source, own)
     elif wanted := tuple(position for position, tensor in enumerate(forward.inputs) if tensor.dtype.is_float):
         kernels = derived(call.source, call.name, call.scalars, wanted)

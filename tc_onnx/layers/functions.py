@@ -10,6 +10,7 @@ from typing import Any
 from tc_onnx.errors import InputError
 from tc_onnx.layers import option_files
 from tc_onnx.layers.arguments import split
+from tc_onnx.layers.examples import call_like
 from tc_onnx.layers.kernels import kernels_of
 from tc_onnx.layers.layer import Layer
 from tc_onnx.layers.options import Options, texts_of
@@ -62,7 +63,7 @@ def autotune(
         raise InputError("cache_filename goes together with load_from_cache or store_to_cache")
     if load_from_cache and starting_options is not None:
         raise InputError("give either starting_options or load_from_cache")
-    call, device = kernels_of(source, entry_point).specialise(inputs)
+    call, device = call_like(kernels_of(source, entry_point), inputs)
     stored = option_files.fetch(Path(cache_filename), call) if cache_filename else None
     start = (stored if load_from_cache else starting_options) or Options()
     best = tune(call, device, texts_of(start)[0], settings_of(tuner_config))

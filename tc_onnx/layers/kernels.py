@@ -1,15 +1,13 @@
 """One `def`, compiled for each kind of call that it meets."""
 
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from tc_onnx.errors import InputError
-from tc_onnx.layers.arguments import split, typed
+from tc_onnx.layers.arguments import typed
 from tc_onnx.layers.arrays import NUMPY, Device, library_of
-from tc_onnx.layers.binding import Binding, described
-from tc_onnx.layers.signature import Form, Signature, Specialisation
+from tc_onnx.layers.binding import Binding
+from tc_onnx.layers.signature import Signature
 
 
 class Kernels:
@@ -51,30 +49,7 @@ class Kernels:
         pairs = zip(self.signature.tensors, inputs, strict=True)
         return [x if library_of(x) else library.scalar(typed(p, x), device) for p, x in pairs]
 
-    def specialise(self, arguments: Sequence[Any]) -> tuple[Specialisation, Device]:
-        """For arrays, or for shapes in their place. Those go to the device of the last call."""
-        inputs, scalars = split(self.signature, arguments)
-        parameters = self.signature.tensors
-        arrays = {p.name: x for p, x in zip(parameters, inputs, strict=True) if library_of(x)}
-        library = library_of(next(iter(arrays.values()), None)) or NUMPY
-        descriptions, device = described(library, arrays)
-        forms = {name: each.form for name, each in zip(arrays, descriptions, strict=True)}
-        for parameter, argument in zip(parameters, inputs, strict=True):
-            if parameter.name not in forms:
-                shape = _shape(argument) if isinstance(argument, tuple | list) else typed(parameter, argument).shape
-                forms[parameter.name] = Form(parameter.dtype, shape)
-        ordered = tuple(forms[parameter.name] for parameter in parameters)
-        call = Specialisation(self.signature.source, self.signature.name, scalars, ordered)
-        return call, device if arrays else self.device
-
 
 @lru_cache(256)
 def kernels_of(source: str, name: str | None) -> Kernels:
     return Kernels(Signature.of(source, name))
-
-
-def _shape(sizes: Sequence[Any]) -> tuple[int, ...]:
-    with suppress(AttributeError):
-        if all(size.__index__() >= 0 for size in sizes):
-            return tuple(map(int, sizes))
-    raise InputError(f"a shape is whole numbers from 0, not {sizes}")

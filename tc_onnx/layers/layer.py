@@ -14,10 +14,11 @@ from tc_onnx.layers import option_files
 from tc_onnx.layers.arguments import split
 from tc_onnx.layers.arrays import Device
 from tc_onnx.layers.disk import folder
+from tc_onnx.layers.examples import call_like
 from tc_onnx.layers.kernels import kernels_of
 from tc_onnx.layers.options import Options, texts_of
 from tc_onnx.layers.settings import Settings
-from tc_onnx.layers.signature import Form, Specialisation
+from tc_onnx.layers.signature import DERIVED, Form, Specialisation
 
 Cache = str | PathLike[str] | bool | None
 
@@ -28,7 +29,7 @@ class Layer:
     def __init__(self, source: str, name: str | None, backward: str | None, *, training: bool) -> None:
         self._kernels = kernels_of(source, name)
         self._signature = self._kernels.signature
-        self._backward = backward or ""
+        self._backward = backward or DERIVED
         if backward and len(kernels_of(source, backward).signature.parameters) <= len(self._signature.parameters):
             raise InputError(f"'{backward}' must take the arguments of '{self._signature.name}', and then gradients")
         self._is_training = training
@@ -65,7 +66,7 @@ class Layer:
         from tc_onnx.layers.tuning import tune
 
         chosen = Settings.of(settings)
-        call, device = self._kernels.specialise(inputs)
+        call, device = call_like(self._kernels, inputs)
         device = Device(0) if chosen.gpus and all(isinstance(x, tuple | list | int | float) for x in inputs) else device
         stored = _stored(cache, call) if cache else None  # now, so that a damaged file costs no search
         starts = (stored or self._tuned) if options is None else texts_of(options)
@@ -83,7 +84,7 @@ class Layer:
         from tc_onnx.kernels.cpu.target import available_cores
         from tc_onnx.layers.planning import Planned
 
-        planned = Planned(*self._kernels.specialise(inputs), folder(), available_cores())
+        planned = Planned(*call_like(self._kernels, inputs), folder(), available_cores())
         schedules = planned.schedules((self._tuned if options is None else texts_of(options))[0])
         return "\n".join(planned.backend.build(workload, schedule).source for workload, schedule in schedules)
 

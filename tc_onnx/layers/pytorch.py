@@ -10,11 +10,9 @@ from tc_onnx.layers.arguments import checked_number, split
 from tc_onnx.layers.kernels import Kernels, kernels_of
 from tc_onnx.layers.pytorch_export import export_node
 from tc_onnx.layers.pytorch_shapes import output_forms
-from tc_onnx.layers.signature import Signature
+from tc_onnx.layers.signature import DERIVED, UNDERIVABLE, Signature
 
 Tensors = Sequence[Any]
-
-_NO_BACKWARD = "-"  # in place of a def's name
 
 
 def call(
@@ -39,7 +37,7 @@ def call(
         own, slopes = given[: len(tensors)], [slope for slope in given[len(tensors) :] if _is_float(slope)]
         return _own_gradients(kernels_of(source, name), backward, own, scalars, reorder(slopes), options[1])
 
-    if reorder and not backward:
+    if reorder and backward == DERIVED:
         raise InputError("reorder_function is for a backward def of your own; a derived one needs none")
     if torch.onnx.is_in_onnx_export():
         results = export_node(signature, tensors, scalars, forward)
@@ -112,7 +110,7 @@ def _as_tensors(signature: Signature, inputs: Tensors) -> list[Any]:
     return tensors
 
 
-def _apply(kernels: Kernels, inputs: Tensors, scalars: Sequence[int], options: str, backward: str = "") -> Tensors:
+def _apply(kernels: Kernels, inputs: Tensors, scalars: Sequence[int], options: str, backward: str = DERIVED) -> Tensors:
     source, name = kernels.signature.source, kernels.signature.name
     results: Tensors = _layer(list(inputs), source, name, backward, list(scalars), options, "")
     return results
@@ -147,13 +145,13 @@ def _differentiate(context: Any, given: Tensors) -> tuple[Any, ...]:
     source, name, backward, scalars, _, options = context.layer
     inputs = context.saved_tensors
     slopes = [slope for slope, is_float in zip(given, context.is_float, strict=True) if is_float]
-    if backward == _NO_BACKWARD:
+    if backward == UNDERIVABLE:
         raise InputError(f"the gradients of '{name}' cannot be derived in turn; give the layer a backward def")
-    if backward:
+    if backward != DERIVED:
         gradients = list(_own_gradients(kernels_of(source, name), backward, inputs, scalars, slopes, options))
     else:
         kernels = derived(source, name, tuple(scalars), context.wanted)
-        results = _apply(kernels, [*inputs, *slopes], (), options, _NO_BACKWARD if has_zero_masks(kernels) else "")
+        results = _apply(kernels, [*inputs, *slopes], (), options, UNDERIVABLE if has_zero_masks(kernels) else DERIVED)
         found = dict(zip(context.wanted, results, strict=True))
         gradients = [found.get(position) for position in range(len(inputs))]
     return gradients, None, None, None, None if scalars else [], None, None

@@ -6,6 +6,9 @@ from typing import NamedTuple
 from tc_onnx.errors import InputError, system_failures
 from tc_onnx.layers.disk import remembered
 
+# What stands for the name of a backward `def` where there is none. It is text because a PyTorch op carries it.
+DERIVED, UNDERIVABLE = "", "-"
+
 
 class Parameter(NamedTuple):
     name: str

@@ -13,10 +13,8 @@ from tc_onnx.layers.options import Options, options_of
 from tc_onnx.layers.planning import Planned
 from tc_onnx.layers.settings import Settings
 from tc_onnx.layers.signature import Specialisation
-from tc_onnx.tune.contest import Contest, build
+from tc_onnx.tune.contest import PLAYOFF_ROUNDS, SEARCH_ROUNDS, Contest, build
 from tc_onnx.tune.workers import Workers
-
-_ROUNDS, _PLAYOFF_ROUNDS = 11, 41
 
 
 def tune(call: Specialisation, device: Device, start: str, settings: Settings) -> Options:
@@ -40,12 +38,12 @@ def _search(contest: Contest, start: Schedule, settings: Settings) -> Schedule:
         mutation_rate=settings.mutation_rate / 100,
     )
     starts = list(dict.fromkeys([contest.search.first_choice, contest.nearest(start)]))
-    contest.admit(starts, build(contest.workers, [(contest, genome) for genome in starts]), _ROUNDS)
+    contest.admit(starts, build(contest.workers, [(contest, genome) for genome in starts]), SEARCH_ROUNDS)
     for _ in range(settings.generations):
         if not contest.is_over:
-            contest.generation(_ROUNDS)
+            contest.generation(SEARCH_ROUNDS)
     if not contest.times:
         raise RunError(f"no schedule could be tuned: {contest.failures[0].reason}")
     contest.warn_of_losses()
-    contest.playoff(_PLAYOFF_ROUNDS)
+    contest.playoff(PLAYOFF_ROUNDS)
     return contest.winner.schedule

@@ -14,6 +14,8 @@ from tc_onnx.tune.workers import Failure, Workers
 
 T = TypeVar("T")
 
+SEARCH_ROUNDS, PLAYOFF_ROUNDS = 11, 41  # of a race
+
 _BUILD_SECONDS = 120
 _PREPARE_SECONDS = 600
 _LEAST_RUN_SECONDS = 10

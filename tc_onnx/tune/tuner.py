@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from tc_onnx.kernels.workload import Variants, Workload
 from tc_onnx.tune.backend import Backend, Kernel
 from tc_onnx.tune.bench import Bench
-from tc_onnx.tune.contest import Contest, Estimation, build, combine, team_seconds
+from tc_onnx.tune.contest import PLAYOFF_ROUNDS, SEARCH_ROUNDS, Contest, Estimation, build, combine, team_seconds
 from tc_onnx.tune.records import Cache, Key, Record
 from tc_onnx.tune.search import Genome
 from tc_onnx.tune.workers import Failure, Workers
 
-_FIRST_ROUNDS, _SEARCH_ROUNDS, _PLAYOFF_ROUNDS = 3, 11, 41
+_FIRST_ROUNDS = 3
 _FIRST_SHARE = 0.5  # of the budget, for the typical sizes if there are others; their search starts from its winners
 _RIVALS_SHARE = 0.2  # of the budget, for choosing among identities
 _DOUBT = 1.05
@@ -76,7 +76,7 @@ class Tuner:
         started = time.monotonic()
         contests = {w: Contest(w, self.backend, self.workers, weight_bytes) for rival in rivals for w in rival}
         self._enter({contest: [contest.search.first_choice] for contest in contests.values()})
-        seconds = team_seconds(self.workers, [[contests[w] for w in rival] for rival in rivals], _SEARCH_ROUNDS)
+        seconds = team_seconds(self.workers, [[contests[w] for w in rival] for rival in rivals], SEARCH_ROUNDS)
         self._spent += time.monotonic() - started
         for contest in contests.values():
             contest.warn_of_losses()
@@ -122,14 +122,14 @@ class Tuner:
             tried = sum(len(c.kernels) for c in contests)
             self.progress(f"Tuning {contest.workload.name}, {tried} candidates so far", self._spent / self.budget)
             started = time.monotonic()
-            contest.generation(_SEARCH_ROUNDS)
+            contest.generation(SEARCH_ROUNDS)
             elapsed = time.monotonic() - started
             spent[contest] += elapsed
             self._spent += elapsed
         searched = [contest for contest in contests if spent[contest]]
         for contest in searched:
             self.progress("Choosing among the finalists", None)
-            contest.playoff(_PLAYOFF_ROUNDS)
+            contest.playoff(PLAYOFF_ROUNDS)
         return set(searched)
 
     def _variants(self, contest: Contest) -> list[Contest]:
@@ -149,7 +149,7 @@ class Tuner:
         found: dict[Contest, Variants] = {first: {} for first in variants}
         for variant, first in firsts.items():
             first.failures += variant.failures * bool(variant.kernels)  # or else nothing can be checked at these sizes
-            if variant.times and variant.beats(first.winner, _SEARCH_ROUNDS):
+            if variant.times and variant.beats(first.winner, SEARCH_ROUNDS):
                 found[first][variant.workload.typical_sizes] = variant.winner.schedule
         return found
 
