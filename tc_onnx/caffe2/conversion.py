@@ -37,23 +37,25 @@ def _model(program: Program, inputs: Sequence[Value]) -> onnx.ModelProto:
     graph = Builder(inputs, reserved)
     blobs: Blobs = {value.name: value for value in inputs}
     for step in program.steps:
-        blobs.update(zip(step.outputs, _results(step, blobs, graph), strict=False))
+        blobs.update(zip(step.outputs, _results(step, blobs, program.filled, graph), strict=False))
     outputs = {}
     for name in program.outputs:
         if value := blobs[name]:
             overwrites_input = name in program.inputs and value.name != name
             outputs[_unused(name, reserved) if overwrites_input else name] = value
+    if not outputs:
+        raise InputError("the net has no output that Caffe2 fills outside training; name one in 'external_output'")
     return graph.model(outputs)
 
 
-def _results(step: Step, blobs: Blobs, graph: Builder) -> Sequence[Value | None]:
+def _results(step: Step, blobs: Blobs, filled: set[str], graph: Builder) -> Sequence[Value | None]:
     inputs = []
     for name in step.inputs:
         if (value := blobs[name]) is None:
             raise InputError(f"{step.label} reads '{name}', which Caffe2 fills only in training")
         inputs.append(value)
     graph.scope = step.outputs[0] if step.outputs else step.kind
-    op = Operator(step, inputs, graph)
+    op = Operator(step, inputs, [name in blobs or name in filled for name in step.outputs], graph)
     try:
         results = CONVERTERS[step.kind](op)
         results = [results] if isinstance(results, Value) else results

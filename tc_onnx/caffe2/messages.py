@@ -7,6 +7,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 _Field = descriptor_pb2.FieldDescriptorProto
 _SCALARS = {
+    "bool": _Field.TYPE_BOOL,
     "bytes": _Field.TYPE_BYTES,
     "float": _Field.TYPE_FLOAT,
     "int64": _Field.TYPE_INT64,
@@ -25,7 +26,19 @@ _MESSAGES = {
         6: "ints int64*",
         7: "strings bytes*",
     },
+    "DeviceOption": {},
 }
+# A text may have these too, and any other field is a misspelling. They have numbers that no binary net uses.
+_WITHOUT_EFFECT = {
+    "NetDef": "type string, num_workers int64, device_option DeviceOption, arg Argument*",
+    "OperatorDef": "name string, device_option DeviceOption, engine string, control_input string*, "
+    "is_gradient_op bool, debug_info bytes, domain string, op_version int64",
+    "Argument": "n NetDef, nets NetDef*",
+    "DeviceOption": "device_type Device, device_id int64, cuda_gpu_id int64, hip_gpu_id int64, random_seed int64, "
+    "node_name string, numa_node_id int64, extra_info string*",
+}
+_FIRST_SPARE_NUMBER = 1000
+_DEVICES = ("CPU", "CUDA", "MKLDNN", "OPENGL", "OPENCL", "IDEEP", "HIP", "FPGA")
 
 
 def empty_net() -> Any:
@@ -36,7 +49,9 @@ def empty_net() -> Any:
 def _net_class() -> Any:
     """In a pool of its own, so that it cannot clash with a real Caffe2 in the same process."""
     file = descriptor_pb2.FileDescriptorProto(name="net.proto", syntax="proto2")
-    for message_name, fields in _MESSAGES.items():
+    file.enum_type.add(name="Device", value=[{"name": name, "number": n} for n, name in enumerate(_DEVICES)])
+    for message_name, own in _MESSAGES.items():
+        fields = own | dict(enumerate(_WITHOUT_EFFECT[message_name].split(", "), _FIRST_SPARE_NUMBER))
         file.message_type.add(name=message_name, field=[_field(number, text) for number, text in fields.items()])
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
@@ -48,4 +63,4 @@ def _field(number: int, text: str) -> _Field:
     label = _Field.LABEL_REPEATED if text.endswith("*") else _Field.LABEL_OPTIONAL
     if kind in _SCALARS:
         return _Field(name=name, number=number, label=label, type=_SCALARS[kind])
-    return _Field(name=name, number=number, label=label, type=_Field.TYPE_MESSAGE, type_name=f".{kind}")
+    return _Field(name=name, number=number, label=label, type_name=f".{kind}")

@@ -75,7 +75,7 @@ def _parse(path: Path) -> Any:
     content = read_file(path, "net")
     try:
         if _is_text(content[:_HEAD]):
-            return text_format.Parse(_decoded(content), empty_net(), allow_unknown_field=True)
+            return text_format.Parse(_decoded(content), empty_net())
         return empty_net().FromString(content)
     except text_format.ParseError as error:
         raise InputError(f"'{path}' is not a valid net in text format, or it is truncated: {error!s:.200}") from None

@@ -34,7 +34,8 @@ _DTYPES = {
 
 
 class Operator:
-    def __init__(self, step: Step, inputs: Sequence[Value], graph: Builder) -> None:
+    def __init__(self, step: Step, inputs: Sequence[Value], overwrites: Sequence[bool], graph: Builder) -> None:
+        self.overwrites = overwrites  # whether each output's blob holds a value already
         self.graph, self.output_count = graph, len(step.outputs)
         self._inputs, self._arguments = list(inputs), step.arguments
         self.unread = step.arguments.keys() - _HARMLESS

@@ -7,7 +7,7 @@ from tc_onnx.caffe2.nets import Net, Step
 from tc_onnx.errors import InputError
 
 # Their second output is only there for the gradient.
-_WITH_BY_PRODUCT = ("Concat", "Dropout", "LRN", "Reshape")
+_WITH_BY_PRODUCT = ("Concat", "DepthConcat", "Dropout", "LRN", "Reshape")
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class Program:
     steps: list[Step]
     inputs: list[str]
     outputs: list[str]
+    filled: set[str]  # by the init net, even where no step is kept for it
 
 
 def program_of(predict: Net, init: Net | None, fed: Collection[str]) -> Program:
@@ -37,7 +38,18 @@ def program_of(predict: Net, init: Net | None, fed: Collection[str]) -> Program:
             f"'{needed[0]}', with --input-shapes or --load-inputs"
         )
     preparation = _steps_for(init.steps, set(needed).difference(inputs)) if init else []
-    return Program([*preparation, *predict.steps], inputs, outputs)
+    _refuse_shared_writes(steps := [*preparation, *predict.steps], outputs)
+    return Program(steps, inputs, outputs, filled)
+
+
+def _refuse_shared_writes(steps: Sequence[Step], outputs: Sequence[str]) -> None:
+    """The two blobs of an Alias share their memory, so a write to one changes the other, or not, as their sizes go."""
+    for start, alias in enumerate(steps, 1):
+        shared = {*alias.inputs, *alias.outputs} if alias.kind == "Alias" else set()
+        for after, step in enumerate(steps[start:] if shared else (), start + 1):
+            if shared.intersection(step.outputs) and step.kind != "Alias":
+                for name in shared.difference(step.outputs).intersection(_read_first(steps[after:], outputs)):
+                    raise InputError(f"{step.label} may also overwrite '{name}', through {alias.label}; use Copy there")
 
 
 def _require_roles(predict: Net, init: Net | None) -> None:

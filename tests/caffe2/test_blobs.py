@@ -113,6 +113,19 @@ def test_refusals(net, message, folder):
         folder.convert(net, {"x": X})
 
 
+@pytest.mark.parametrize(("written", "read"), ["ab", "ba"])
+def test_a_write_through_an_alias_is_refused_if_it_could_show(written, read, folder):
+    net = op("Negative", "x", "a") + op("Alias", "a", "b") + op("Relu", written, written)
+    folder.check(net + returns(written), {"x": X}, np.maximum(-X, 0))
+    with pytest.raises(InputError, match=f"Relu .* may also overwrite '{read}', through Alias"):
+        folder.convert(net + returns(read), {"x": X})
+
+
+def test_a_net_whose_only_output_is_unfilled(folder):
+    with pytest.raises(InputError, match="no output that Caffe2 fills"):
+        folder.convert(op("Dropout", "x", "y mask", is_test=1) + returns("mask"), {"x": X})
+
+
 def test_the_docs_list_every_operator():
     page = (DOCS / "caffe2.md").read_text()
     assert [name for name in CONVERTERS if name.rstrip("123D").removesuffix("Fused8BitRowwise") not in page] == []

@@ -68,9 +68,11 @@ def test_nets_are_told_from_other_files(tmp_path):
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"Dear reader", "not a Caffe2 net"),
         (convnet().SerializeToString(), "not a Caffe2 net"),
+        (op("Elu", alpha=0.5).replace("arg", "args").encode(), 'no field named "args"'),
+        (op("Transpose", axes=[0, 1]).replace("ints", "int").encode(), 'no field named "int"'),
         (b'op { input: "x" output: "y" }', "operators or their names are missing"),
     ],
-    ids=["empty", "truncated", "truncated text", "pointer", "prose", "onnx", "no type"],
+    ids=["empty", "truncated", "truncated text", "pointer", "prose", "onnx", "args", "int", "no type"],
 )
 def test_a_broken_file_is_named(content, message, tmp_path):
     path = written(tmp_path, content)

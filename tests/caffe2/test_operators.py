@@ -263,3 +263,15 @@ def test_a_fill_in_the_shape_of_an_input(folder):
 def test_refusals(net, message, folder):
     with pytest.raises(InputError, match=message):
         folder.convert(net, {"x": X}, {"w": normal(5, 4)}, pinned=True)
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (0, 3, 2)])
+def test_softmax_of_an_empty_batch(shape, folder):
+    folder.check(op("Softmax"), {"x": normal(*shape)}, normal(*shape))
+
+
+def test_old_names_and_arguments_without_effect(folder):
+    net = op("DepthSplit", "x", "a b") + op("DepthConcat", "b a", "c sizes")
+    net += op("Conv", "c w", "d", kernel=1, no_bias=1) + op("Cast", "d", from_type=1, to=13)
+    x, weights = normal(1, 2, 3, 3), np.float32([1, 2]).reshape(1, 2, 1, 1)
+    folder.check(net, {"x": x}, x[:, 1:] + 2 * x[:, :1], {"w": weights})

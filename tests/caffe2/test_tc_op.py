@@ -46,6 +46,14 @@ def test_a_stride_comes_from_the_init_net(folder):
         folder.convert(net, {"x": X, "step": WEIGHTS["step"]})
 
 
+def test_a_sum_into_a_blob_that_holds_a_value_is_refused(folder):
+    source = "def f(float(R, C) X) -> (Y) { Y(c) += X(r, c) }"
+    folder.check(op("TcOp", tc_def=source, tc_name="f"), {"x": X}, X.sum(0))
+    for earlier, weights in ((op("Relu", "x", "w"), None), ("", WEIGHTS)):
+        with pytest.raises(InputError, match="'Y' would fold into what its blob holds"):
+            folder.convert(earlier + op("TcOp", "x", "w", tc_def=source, tc_name="f"), {"x": X}, weights)
+
+
 @pytest.mark.parametrize(
     ("inputs", "arguments", "message"),
     [

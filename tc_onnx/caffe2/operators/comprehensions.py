@@ -23,6 +23,10 @@ _WITHOUT_EFFECT = (
 def _tc_op(op: Operator) -> list[Value]:
     """Its inputs and outputs are the def's, by position."""
     source, definition = _entry_point(op)
+    for name, overwrites in zip(definition.outputs, op.overwrites, strict=False):
+        if overwrites and name in definition.accumulators:
+            advice = "pass the blob as an input, or start afresh, as with '+=!'"
+            raise InputError(f"'{name}' would fold into what its blob holds, which is not supported; {advice}")
     given = zip(definition.parameters, op.inputs(len(definition.parameters)), strict=True)
     operands = {parameter.name: _operand(op, parameter, value) for parameter, value in given}
     scalars = {name: _static_scalar(name, operands.pop(name)) for name in definition.static_scalars}

@@ -34,6 +34,11 @@ def _prelu(op: Operator) -> Value:
     return op.graph.node("PRelu", x, op.graph.reshaped(slopes, [count, *[1] * (x.rank - 1 - axis)]))
 
 
+def _cast(op: Operator) -> Value:
+    op.ignore("from_type")
+    return op.graph.cast(op.input(), op.dtype("to"))
+
+
 def _dropout(op: Operator) -> tuple[Value, None]:
     op.require_test_mode()
     op.ignore("ratio")
@@ -81,7 +86,7 @@ CONVERTERS: dict[str, Converter] = {
     **{kind: partial(_unary, kind) for kind in _AS_IN_ONNX},
     **{kind: partial(_binary, kind) for kind in ("Add", "Div", "Mul", "Sub")},
     **dict.fromkeys(_COPIES, Operator.input),
-    "Cast": lambda op: op.graph.cast(op.input(), op.dtype("to")),
+    "Cast": _cast,
     "Clip": lambda op: _with_numbers("Clip", op, op.real("min", -math.inf), op.real("max", math.inf)),
     "Dropout": _dropout,
     "Elu": partial(_unary, "Elu", alpha=1.0),

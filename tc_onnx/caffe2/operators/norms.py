@@ -50,8 +50,8 @@ def _softmax(op: Operator) -> Value:
     """Over all dimensions from the axis on."""
     x = op.input()
     axis = op.axis("axis", 1, x.rank)
-    rows = op.graph.reshaped(x, [*x.shape[:axis], -1])
-    return op.graph.reshaped(op.graph.node("Softmax", rows, axis=axis), x.shape)
+    rows = x if axis == x.rank - 1 else op.graph.node("Flatten", x, axis=axis)  # a -1 would fail on an empty batch
+    return op.graph.reshaped(op.graph.node("Softmax", rows, axis=-1), x.shape)
 
 
 CONVERTERS: dict[str, Converter] = {"LRN": _lrn, "Softmax": _softmax, "SpatialBN": _spatial_bn}

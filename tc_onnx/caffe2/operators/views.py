@@ -104,6 +104,8 @@ def _channel_shuffle(op: Operator) -> Value:
 CONVERTERS: dict[str, Converter] = {
     "ChannelShuffle": _channel_shuffle,
     "Concat": _concat,
+    "DepthConcat": _concat,
+    "DepthSplit": _split,
     "ExpandDims": lambda op: _with_dims("Unsqueeze", op),
     "Flatten": _flatten,
     "FlattenToVec": lambda op: op.graph.reshaped(op.input(), [-1]),

@@ -94,6 +94,7 @@ def _images(op: Operator, x: Value) -> Value:
 def _conv(op: Operator) -> Value:
     """In NHWC order, the weights have their channels last too."""
     images, weights, *bias = op.inputs(2, 3)
+    op.ignore("no_bias")  # which only its gradient heeds
     x, groups = _images(op, images), op.integer("group", 1)
     require_rank(weights, "weights", x.rank)
     weights = op.channels_first(weights)
