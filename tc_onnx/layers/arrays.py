@@ -29,25 +29,26 @@ class Description(NamedTuple):
     is_writable: bool
 
 
+# An outline of some arrays, which is equal only where their descriptions are, and their addresses.
+Survey = tuple[list[Any], list[int]]
+
+
 class Library(ABC):
     name: str
     is_synchronous = False  # whether the GPU must be idle before and after a call, since its streams are unknown
 
     @abstractmethod
-    def outlines(self, arrays: Sequence[Any]) -> list[Any]:
-        """Quick to get, and equal only where descriptions are. Every call pays for it."""
+    def survey(self, arrays: Sequence[Any]) -> Survey:
+        """Every call pays for this, so it is one pass."""
 
     @abstractmethod
     def describe(self, array: Any) -> Description: ...
 
     @abstractmethod
-    def addresses(self, arrays: Sequence[Any]) -> list[int]: ...
-
-    @abstractmethod
     def empty(self, form: Form, device: Device) -> Any: ...
 
     def footprint(self, array: Any) -> Footprint:
-        return Footprint(self.addresses([array])[0], array.shape, array.strides, array.itemsize)
+        return Footprint(self.survey([array])[1][0], array.shape, array.strides, array.itemsize)
 
     def assign(self, target: Any, source: Any) -> None:
         target[...] = source
@@ -66,8 +67,13 @@ class Library(ABC):
 class _NumPy(Library):
     name = "NumPy"
 
-    def outlines(self, arrays: Sequence[Any]) -> list[Any]:
-        return [(type(x), x.dtype, x.shape, x.flags.num) for x in arrays]
+    def survey(self, arrays: Sequence[Any]) -> Survey:
+        outline: list[Any] = []
+        addresses = []
+        for x in arrays:
+            outline += type(x), x.dtype, x.shape, x.flags.num
+            addresses.append(_word_at(id(x) + _DATA_FIELD).value)  # `x.ctypes.data` is far slower
+        return outline, addresses
 
     def describe(self, array: Any) -> Description:
         if isinstance(array, np.ma.MaskedArray):
@@ -75,10 +81,6 @@ class _NumPy(Library):
         flags = array.flags
         is_dense = flags.c_contiguous and flags.aligned and array.dtype.isnative
         return Description(Form(array.dtype.name, array.shape), Device(), is_dense, flags.writeable)
-
-    def addresses(self, arrays: Sequence[Any]) -> list[int]:
-        """`ctypes.data` says the same, in more time than a small kernel takes."""
-        return [_word_at(id(x) + _DATA_FIELD).value for x in arrays]
 
     def empty(self, form: Form, device: Device) -> Any:
         try:
@@ -96,19 +98,16 @@ class _PyTorch(Library):
     def __init__(self) -> None:
         self.torch: Any = sys.modules["torch"]
         self._cpu = self.torch.device("cpu")
+        self._increment_versions = self.torch._C._increment_version
 
-    def outlines(self, arrays: Sequence[Any]) -> list[Any]:
-        return [
-            (
-                x.dtype,
-                x.shape,
-                x.is_cpu or x.device,
-                address % _GPU_ALIGNMENT if (address := x.data_ptr()) else None,
-                x.is_contiguous() or x.stride(),
-                x.is_neg(),
-            )
-            for x in arrays
-        ]
+    def survey(self, arrays: Sequence[Any]) -> Survey:
+        outline: list[Any] = []
+        addresses = []
+        for x in arrays:
+            addresses.append(address := x.data_ptr())
+            offset = address % _GPU_ALIGNMENT if address else None
+            outline += x.dtype, x.shape, x.is_cpu or x.device, offset, x.is_contiguous() or x.stride(), x.is_neg()
+        return outline, addresses
 
     def describe(self, array: Any) -> Description:
         if array.device.type not in ("cpu", "cuda") or array.layout != self.torch.strided or array.is_nested:
@@ -122,9 +121,6 @@ class _PyTorch(Library):
         form = Form(str(array.dtype).removeprefix("torch."), tuple(array.shape))
         device = Device(array.device.index, "cuda-bindings") if array.is_cuda else Device()
         return Description(form, device, is_dense, array.is_contiguous() or not is_expanded)
-
-    def addresses(self, arrays: Sequence[Any]) -> list[int]:
-        return [x.data_ptr() for x in arrays]
 
     def empty(self, form: Form, device: Device) -> Any:
         place = self._cpu if device.gpu is None else device.gpu
@@ -145,7 +141,7 @@ class _PyTorch(Library):
         return None if device.gpu is None else self.torch.cuda.current_stream(device.gpu).cuda_stream or None
 
     def wrote(self, arrays: Sequence[Any]) -> None:
-        self.torch._C._increment_version(arrays)  # or autograd would trust what it has saved of them
+        self._increment_versions(arrays)  # or autograd would trust what it has saved of them
 
 
 class _CudaInterface(Library):
@@ -154,8 +150,9 @@ class _CudaInterface(Library):
     name = "CUDA"
     is_synchronous = True
 
-    def outlines(self, arrays: Sequence[Any]) -> list[Any]:
-        return [(type(x), self.describe(x)) for x in arrays]
+    def survey(self, arrays: Sequence[Any]) -> Survey:
+        outline = [(type(x), self.describe(x)) for x in arrays]
+        return outline, [int(x.__cuda_array_interface__["data"][0]) for x in arrays]
 
     def describe(self, array: Any) -> Description:
         interface = array.__cuda_array_interface__
@@ -166,9 +163,6 @@ class _CudaInterface(Library):
         shape, (address, is_read_only) = tuple(interface["shape"]), interface["data"]
         is_dense = _is_row_major(shape, interface.get("strides"), dtype.itemsize) and not address % _GPU_ALIGNMENT
         return Description(Form(dtype.name, shape), self._device(array), is_dense or 0 in shape, not is_read_only)
-
-    def addresses(self, arrays: Sequence[Any]) -> list[int]:
-        return [int(x.__cuda_array_interface__["data"][0]) for x in arrays]
 
     def footprint(self, array: Any) -> Footprint:
         interface = array.__cuda_array_interface__

@@ -15,7 +15,7 @@ from tc_onnx.layers.signature import Form, Signature, Specialisation
 class Program(Protocol):
     outputs: Sequence[Form]
 
-    def __call__(self, addresses: Sequence[int], stream: int | None) -> None:
+    def run(self, addresses: Sequence[int], stream: int | None) -> None:
         """Takes the inputs followed by the outputs. They are dense, and no output overlaps another argument."""
 
 
@@ -46,7 +46,7 @@ class Binding:
 
         read += [written[number] for number in self.accumulators]
         self.forms, self.first_output = [each.form for each in (*read, *written)], len(read)
-        self.copied = [position for position, each in enumerate((*read, *written)) if not each.is_dense]
+        self.copied = {position for position, each in enumerate((*read, *written)) if not each.is_dense}
         nbytes = [math.prod(form.shape) * numpy_dtype(form.dtype).itemsize for form in self.forms]
         self.neighbours = [
             (other, nbytes[other], output, nbytes[output])
@@ -54,29 +54,25 @@ class Binding:
             if output >= len(read) and nbytes[other] and nbytes[output] and {other, output}.isdisjoint(self.copied)
         ]
 
-    def __call__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[Any]:
-        library, device = self.library, self.device
-        results = outputs or [library.empty(form, device) for form in self.program.outputs]
-        arrays = [*inputs, *results]
-        if self.accumulators:
-            arrays[len(inputs) : len(inputs)] = [outputs[number] for number in self.accumulators]
-        addresses = library.addresses(arrays)
-        overlapping = self._overlapping(addresses) if outputs else ()
-        if overlapping or self.copied:
-            self._call_on_stand_ins(arrays, {*overlapping, *self.copied})
+    def run(self, inputs: Sequence[Any], outputs: Sequence[Any], addresses: list[int]) -> Sequence[Any]:
+        """`addresses` are those of the inputs and outputs."""
+        library, device, results, apart = self.library, self.device, outputs, self.copied
+        if not outputs:
+            results = [library.empty(form, device) for form in self.program.outputs]
+            addresses += library.survey(results)[1]
+        elif self.accumulators:
+            addresses[len(inputs) : len(inputs)] = [addresses[len(inputs) + number] for number in self.accumulators]
+            inputs = [*inputs, *(outputs[number] for number in self.accumulators)]
+        for other, its_bytes, output, own_bytes in self.neighbours:
+            if -own_bytes < addresses[output] - addresses[other] < its_bytes:
+                apart = apart | {output}
+        if apart:
+            self._call_on_stand_ins([*inputs, *results], apart)
         else:
-            self.program(addresses, library.stream(device))
+            self.program.run(addresses, None if device.gpu is None else library.stream(device))
         if outputs:
             library.wrote(outputs)
         return results
-
-    def _overlapping(self, addresses: Sequence[int]) -> list[int]:
-        """The positions of the dense outputs that overlap another dense array."""
-        found = []
-        for other, its_bytes, output, own_bytes in self.neighbours:
-            if -own_bytes < addresses[output] - addresses[other] < its_bytes:
-                found.append(output)
-        return found
 
     def _call_on_stand_ins(self, given: Sequence[Any], positions: Collection[int]) -> None:
         """The arrays at those positions cannot be taken as they lie, so each has a dense one of its own."""
@@ -87,7 +83,7 @@ class Binding:
             arrays[position] = library.empty(self.forms[position], self.device)
             if position < self.first_output:
                 library.assign(arrays[position], given[position])
-        self.program(library.addresses(arrays), library.stream(self.device))
+        self.program.run(library.survey(arrays)[1], library.stream(self.device))
         for position in positions:
             if position >= self.first_output:
                 library.assign(given[position], arrays[position])

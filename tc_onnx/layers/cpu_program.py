@@ -32,7 +32,7 @@ class CpuProgram:
             struct.Struct(f"PNN{built['arguments']}P").pack, entry, built["workspace"], self.threads
         )
 
-    def __call__(self, addresses: Sequence[int], stream: int | None) -> None:
+    def run(self, addresses: Sequence[int], stream: int | None) -> None:
         if status := self._call(self._request(*addresses)):
             from tc_onnx.kernels.loops import Fault
 

@@ -25,7 +25,7 @@ class CudaProgram:
         self._prepared: dict[int | None, tuple[Allocation, dict[Workload, Call]]] = {}
         self._lock = threading.Lock()
 
-    def __call__(self, addresses: Sequence[int], stream: int | None) -> None:
+    def run(self, addresses: Sequence[int], stream: int | None) -> None:
         """It waits for the GPU only to learn whether a subscript or a divisor was at fault."""
         planned, driver = self._planned, self._runner.driver
         with self._lock:

@@ -19,27 +19,26 @@ class Kernels:
     def run(
         self, inputs: Sequence[Any], scalars: tuple[int, ...], outputs: Sequence[Any], options: str
     ) -> Sequence[Any]:
-        binding, inputs = self.bind(inputs, scalars, outputs, options)
-        return binding(inputs, outputs)
+        binding, inputs, addresses = self.bind(inputs, scalars, outputs, options)
+        return binding.run(inputs, outputs, addresses)
 
     def bind(
         self, inputs: Sequence[Any], scalars: tuple[int, ...], outputs: Sequence[Any], options: str
-    ) -> tuple[Binding, Sequence[Any]]:
-        """The inputs come back with an array for each number."""
+    ) -> tuple[Binding, Sequence[Any], list[int]]:
+        """The inputs come back with an array for each number, and then the addresses of all arrays."""
         if self.signature.has_scalars:
             inputs = self._as_arrays(inputs, outputs)
-        arrays = (*inputs, *outputs)
+        arrays = [*inputs, *outputs]
         library = (library_of(arrays[0]) if arrays else None) or NUMPY
         try:
-            key = (library, scalars, options, *library.outlines(arrays))
-            return self._bindings[key], inputs
-        except KeyError:
-            pass
-        except (AttributeError, RuntimeError):
-            key = ()  # of something that is no such array, which binding will name
+            outline, addresses = library.survey(arrays)
+            return self._bindings[library, scalars, options, *outline], inputs, addresses
+        except (KeyError, AttributeError, RuntimeError):
+            pass  # a new kind of call, or something that is no such array, which binding will name
         binding = Binding(self.signature, library, scalars, inputs, outputs, options)
-        self._bindings[key], self.device = binding, binding.device
-        return binding, inputs
+        outline, addresses = library.survey(arrays)
+        self._bindings[library, scalars, options, *outline], self.device = binding, binding.device
+        return binding, inputs, addresses
 
     def _as_arrays(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
         """Each number goes where the first array is."""

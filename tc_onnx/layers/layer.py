@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from numpy import ndarray
 
 from tc_onnx.errors import InputError
 from tc_onnx.layers import option_files
@@ -118,11 +118,12 @@ def _stored(cache: Cache, call: Specialisation) -> tuple[str, str] | None:
 
 def _is_traced(torch: Any) -> bool:
     """Whether anything but plain autograd watches what is done to tensors."""
+    core = torch._C
     return bool(
         torch.compiler.is_compiling()
-        or torch._C._is_tracing()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
+        or core._is_tracing()
+        or core._len_torch_dispatch_stack()
+        or core._are_functorch_transforms_active()
         or torch.autograd.forward_ad._current_level >= 0
     )
 
@@ -131,11 +132,13 @@ def _is_recorded(torch: Any, arrays: Sequence[Any]) -> bool:
     """Whether the call must go through PyTorch's dispatcher."""
     tensor, has_tensors = torch.Tensor, False
     for x in arrays:
+        if type(x) is ndarray:  # of which `isinstance` is slow to deny that it is a tensor
+            continue
         if type(x) is tensor or type(x) is torch.nn.Parameter:
             if x.requires_grad and torch.is_grad_enabled():
                 return True
             has_tensors = True
-        elif type(x) is not np.ndarray and isinstance(x, tensor):  # which is slow to deny
+        elif isinstance(x, tensor):
             return True
     return has_tensors and _is_traced(torch)
 

@@ -54,7 +54,7 @@ def test_a_program_runs_on_the_stream_that_it_is_given(driver):
     driver.synchronize()
     cuda.cuCtxPushCurrent(cuda.cuDevicePrimaryCtxRetain(cuda.cuDeviceGet(0)[1])[1])
     stream = cuda.cuStreamCreate(NON_BLOCKING)[1]
-    program([array.memory.address for array in arrays], int(stream))
+    program.run([array.memory.address for array in arrays], int(stream))
     cuda.cuStreamSynchronize(stream)
     cuda.cuStreamDestroy(stream)
     cuda.cuCtxPopCurrent()
