@@ -6,7 +6,7 @@ from tc_onnx.caffe2.builder import Dimension, Value
 from tc_onnx.caffe2.operator import Converter, Operator
 from tc_onnx.errors import InputError
 from tc_onnx.lang.ir import Const, Expr, Tensor, Var, number
-from tc_onnx.lang.parser import Definition, Parameter, definitions
+from tc_onnx.lang.parser import Definition, Parameter, definition_in
 from tc_onnx.lang.transform import value_of
 from tc_onnx.nodes.making import make_node
 
@@ -42,9 +42,7 @@ def _entry_point(op: Operator) -> tuple[str, Definition]:
     op.ignore(*_WITHOUT_EFFECT, *(name for pair in _FORWARD + _BACKWARD for name in pair))
     newer, older = _BACKWARD if op.integer("is_backward", 0) else _FORWARD
     source, name = map(op.text, older if op.has(older[0]) else newer)
-    if name not in (found := definitions(source)):
-        raise InputError(f"its source has no def named '{name}'")
-    return source, found[name]
+    return source, definition_in(source, name)
 
 
 def _operand(op: Operator, parameter: Parameter, value: Value) -> Value:

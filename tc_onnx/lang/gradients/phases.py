@@ -4,6 +4,7 @@ Under `(x - t) % 2 == 0`, the even elements `x` meet only the even taps `t`, and
 of those **phases** is a sum of its own, with no stride and no term that is left out.
 """
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, product
@@ -14,6 +15,8 @@ from tc_onnx.lang.gradients.solving import Sum
 from tc_onnx.lang.gradients.terms import can_fault
 from tc_onnx.lang.ir import Call, Const, Expr, Var, const, index
 from tc_onnx.lang.traverse import substitute
+
+_MOST_PHASES = 4  # of one sum, since each is a kernel that a first call must compile
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,14 @@ def step_of(guard: Expr) -> int:
     return 1
 
 
-def as_phases(total: Sum, most: int) -> Phases | None:
+def as_phases(total: Sum) -> Phases | None:
+    """Along one index. The sums that it gives may have phases along another."""
+    if math.prod(map(step_of, total.term.guards)) > _MOST_PHASES:
+        return None
     for guard in total.term.guards:
         elements = [variable for variable in total.indices if variable in guard.variables]
         taps = [variable for variable in total.over if variable in guard.variables]
-        if 1 < (step := step_of(guard)) <= most and len(elements) == 1 and len(taps) <= 1:
+        if (step := step_of(guard)) > 1 and len(elements) == 1 and len(taps) <= 1:
             found = [_sums_at(total, elements[0], phase, taps, step) for phase in range(step)]
             sums = list(chain.from_iterable(found))
             # The last element of a phase may lie past the end, so it must be harmless.

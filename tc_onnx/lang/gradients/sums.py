@@ -17,8 +17,6 @@ from tc_onnx.lang.traverse import substitute
 Factor = tuple[str, Expr]  # "mul" or "div", and by what
 Reducer = Callable[[Extents, Expr, Extents], Expr]  # makes a statement that sums a value, and gives its element
 
-_MOST_PHASES = 4  # of one sum, since each is a kernel that the first call must compile
-
 
 def element_of(total: Sum, reducer: Reducer) -> Expr:
     """`X(i) > 0 ? G(j) * W(i, j) / 2 : 0` over `j` is `X(i) > 0 ? S(i) / 2 : 0`, with `S(i) +=! G(j) * W(i, j)`."""
@@ -37,7 +35,7 @@ def element_of(total: Sum, reducer: Reducer) -> Expr:
     inner = Term(tuple(guard for guard in term.guards if not is_shared(guard) or step_of(guard) > 1), value)
     if can_fault(inner.expr(simplify), simplify):
         inner = Term(term.guards, value)
-    partial = _summed(replace(total, term=inner), reducer, _MOST_PHASES)
+    partial = _summed(replace(total, term=inner), reducer)
 
     outer = Term(tuple(g for g in term.guards if g not in inner.guards), _product([("mul", partial), *shared], value))
     may_stray = any(expr.depends_on_data for expr in (*outer.guards, *(factor for _, factor in shared)))
@@ -47,14 +45,14 @@ def element_of(total: Sum, reducer: Reducer) -> Expr:
     return outer.expr(simplify)
 
 
-def _summed(total: Sum, reducer: Reducer, most_phases: int) -> Expr:
-    if not (is_call(total.term.value, "mul") and (phases := as_phases(total, most_phases))):
+def _summed(total: Sum, reducer: Reducer) -> Expr:
+    if not (is_call(total.term.value, "mul") and (phases := as_phases(total))):
         summand = _summand(total)
         return reducer({v: n for v, n in total.indices.items() if v in summand.variables}, summand, total.over)
     element, step = phases.element, phases.step
     cases = []
     for sums in phases.sums:
-        parts = [_summed(each, reducer, most_phases // step) for each in sums] or [const(0, total.term.value.dtype)]
+        parts = [_summed(each, reducer) for each in sums] or [const(0, total.term.value.dtype)]
         cases.append(substitute(reduce(add, parts), {element: element // step}))
     value = cases.pop()
     for phase, case in reversed(list(enumerate(cases))):
