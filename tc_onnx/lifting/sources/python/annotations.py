@@ -1,0 +1,39 @@
+"""What a parameter's annotation says of its rank and type. One that is not understood says nothing."""
+
+import ast
+from typing import NamedTuple
+
+from tc_onnx.lang.dtypes import BOOL, BY_NAME, DOUBLE, INDEX, DType
+
+_TYPES = BY_NAME | {"float": DOUBLE, "int": INDEX, "bool_": BOOL, "boolean": BOOL, "intp": INDEX, "int_": INDEX}
+_LISTS = ("list", "List", "Sequence", "MutableSequence")
+_ARRAYS = ("ndarray", "NDArray", "array")
+
+
+class Annotated(NamedTuple):
+    dtype: DType | None = None
+    least_rank: int = 0
+    is_python: bool = False  # whether the type is `int`, `float` or `bool`
+
+
+def annotated(node: ast.expr | None) -> Annotated:
+    match node:
+        case ast.Constant(str(text)):
+            try:
+                return annotated(ast.parse(text, mode="eval").body)
+            except (SyntaxError, ValueError):
+                return Annotated()
+        case ast.Name(name) | ast.Attribute(_, name):
+            return Annotated(_TYPES.get(name), int(name in (*_LISTS, *_ARRAYS)), name in ("int", "float", "bool"))
+        case ast.BinOp(given, ast.BitOr(), ast.Constant(None)):
+            return annotated(given)
+        case ast.Subscript(ast.Name(name) | ast.Attribute(_, name), inner):
+            items = inner.elts if isinstance(inner, ast.Tuple) and inner.elts else [inner]
+            last = annotated(items[-1])
+            if name in _TYPES:  # as in float32[:, :]
+                return Annotated(_TYPES[name], len(items))
+            if name in (*_LISTS, *_ARRAYS):
+                return Annotated(last.dtype, last.least_rank + 1)
+            if name in ("Optional", "dtype"):
+                return last
+    return Annotated()
