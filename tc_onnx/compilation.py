@@ -12,6 +12,7 @@ from tc_onnx.graph.model import Node
 from tc_onnx.graph.open_dimensions import Point
 from tc_onnx.graph.regions import Region, partition
 from tc_onnx.graph.tables import Graph
+from tc_onnx.patterns.loops.sequences import with_sequences_whole
 from tc_onnx.patterns.translate import Translation
 from tc_onnx.tune.tuner import Tuned, Tuner
 from tc_onnx.tune.workers import Failure
@@ -25,7 +26,7 @@ class Compiler:
 
     def compile(self, refusals: Mapping[Node, str]) -> Contents:
         """Compiles every node that has a translation, except those refused here."""
-        refusals = {**self.translation.refusals, **refusals}
+        refusals = self._all_refusals(refusals)
         parts = self._parts(refusals)
         calls = _calls(parts)
         results = self.tuner.tune(Counter(call.workload for call in calls))
@@ -44,7 +45,7 @@ class Compiler:
 
     def calls(self, refusals: Iterable[Node]) -> list[KernelCall]:
         """What `compile` would tune."""
-        return _calls(self._parts({*self.translation.refusals, *refusals}))
+        return _calls(self._parts(self._all_refusals(dict.fromkeys(refusals, ""))))
 
     def forgo_winograd(self, suspects: Container[int] | None = None) -> bool:
         """Leaves the identity out from now on, if a region with any suspected node has it. Tells whether one did."""
@@ -55,6 +56,9 @@ class Compiler:
         for region in affected:
             del self._plans[region]
         return True
+
+    def _all_refusals(self, refusals: Mapping[Node, str]) -> dict[Node, str]:
+        return with_sequences_whole({**self.translation.refusals, **refusals}, self.graph)
 
     def _parts(self, refusals: Container[Node]) -> list[CustomOp | Node]:
         ours = {node for node in self.graph.nodes if node not in refusals}

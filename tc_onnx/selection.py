@@ -81,11 +81,17 @@ class Selection:
         try:
             return Candidate(draft, self.verifier.verify(draft, self.provider))
         except (InternalError, RunError) as error:
-            if not self.compiler.forgo_winograd():
+            # Both of these round otherwise than the original, and a long loop's own sums drift.
+            loops = [node for op in draft.contents.ops for node in op.region.nodes if node in self.compiler.graph.loops]
+            if self.compiler.forgo_winograd():
+                warning = f"Winograd's identity is left out, since with it {error}"
+            elif loops:
+                warning = f"no loop is lifted, since with that {error}"
+                refusals = {**refusals, **dict.fromkeys(loops, "the bundle failed its check with the loops lifted")}
+            else:
                 raise
-            why = str(error)
         candidate = self._candidate(refusals)
-        warnings.warn(f"Winograd's identity is left out, since with it {why}", stacklevel=1)
+        warnings.warn(warning, stacklevel=1)
         return candidate
 
     def _suspects(self, contents: Contents) -> dict[Node, str]:

@@ -1,6 +1,6 @@
 """The bundle's two graphs: the rewritten one, and the original over the same weights."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from onnx import helper
 from tc_onnx.bundle.contents import Contents, CustomOp, Operand
 from tc_onnx.bundle.devices import cuda_kernels
 from tc_onnx.bundle.weights import Weights
-from tc_onnx.graph.model import Model
+from tc_onnx.graph.model import Model, subgraphs
 
 _FIRST_IR_WITH_FUNCTIONS = 8
 
@@ -83,12 +83,17 @@ def _function(contents: Contents, op: CustomOp, weights: Weights, domain: str) -
     workspaces = _workspace_outputs(contents, op)
     body += [node for name in workspaces for node in weights.constant(name, np.zeros(1, np.float32))]
     inputs = [operand.name or weights.initializer(operand).name for operand in operands]
-    model, called = contents.graph.model, {node.domain for node in body if node.domain}
+    model, called = contents.graph.model, _domains(body) - {"", "ai.onnx"}
     opsets = [
         helper.make_opsetid("", model.opset),
         *(each for each in model.proto.opset_import if each.domain in called),
     ]
     return helper.make_function(domain, op.name, inputs, [*op.region.outputs, *workspaces], body, opsets)
+
+
+def _domains(nodes: Sequence[onnx.NodeProto]) -> set[str]:
+    """Those of the nodes, and of the nodes in their subgraphs."""
+    return {node.domain for node in nodes}.union(*(_domains(graph.node) for node in nodes for graph in subgraphs(node)))
 
 
 def _workspace_outputs(contents: Contents, op: CustomOp) -> list[str]:

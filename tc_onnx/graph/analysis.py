@@ -11,6 +11,7 @@ from tc_onnx.graph.branches import deciding_values, without_dead_branch
 from tc_onnx.graph.constants import Evaluator
 from tc_onnx.graph.functions import body_of
 from tc_onnx.graph.inference import Inference
+from tc_onnx.graph.loop_analysis import LoopAnalysis
 from tc_onnx.graph.model import Model, Node, subgraphs
 from tc_onnx.graph.size_arithmetic import follow_sizes
 from tc_onnx.graph.sizes import Origin, Sizes
@@ -46,7 +47,7 @@ def _keep_needed(graph: Graph, nodes: Sequence[Node]) -> None:
             needed.update(node.inputs, graph.origins_of(node))
             graph.nodes.append(node)
     graph.nodes.reverse()
-    needed.update(name for node in graph.nodes for inner in graph.bodies.get(node, ()) for name in inner.inputs)
+    needed.update(*map(graph.read_within, graph.nodes))
     for name in graph.constants.keys() - needed:
         del graph.constants[name]
 
@@ -55,6 +56,7 @@ class _Walk:
     def __init__(self, graph: Graph, inference: Inference, evaluator: Evaluator) -> None:
         self.graph, self.inference, self.evaluator = graph, inference, evaluator
         self._deciding = deciding_values(graph.model)
+        self._loops = LoopAnalysis(inference, self.fold)
 
     def fold(self, node: Node) -> bool:
         """Infers the node's types, and turns its outputs into constants if they are known by now."""
@@ -62,6 +64,14 @@ class _Walk:
         if node.is_layer:
             self.inference.infer_layer(node)
             return False
+        if node.is_a("Loop", "Scan"):
+            self._loops.analyse(node)
+            return False
+        if node.is_a("ConcatFromSequence") and node.inputs[0] in graph.stacks:
+            self.inference.infer_joined(node)
+            return False
+        if node.is_a("SequenceEmpty"):
+            graph.empty_sequences[node.outputs[0]] = node
         self._expand(node)
         if not node.is_standard or any(subgraphs(node.proto)):
             return False

@@ -8,7 +8,7 @@ from tc_onnx.graph.tables import Graph
 
 def deciding_values(model: Model) -> set[str]:
     """Those on which the condition of an If depends."""
-    deciding = {node.inputs[0] for node in model.nodes if _is_if(node)}
+    deciding = {node.inputs[0] for node in model.nodes if node.is_a("If")}
     for node in reversed(model.nodes):
         if deciding.intersection(node.outputs):
             deciding.update(node.inputs)
@@ -17,7 +17,7 @@ def deciding_values(model: Model) -> set[str]:
 
 def without_dead_branch(node: Node, graph: Graph) -> Node:
     """An If with a constant condition gets its live branch twice. The other need not fit the shapes that decided it."""
-    if not _is_if(node) or node.inputs[0] not in graph.constants:
+    if not node.is_a("If") or node.inputs[0] not in graph.constants:
         return node
     live = "then_branch" if graph.array(node.inputs[0]).all() else "else_branch"
     branch = onnx.helper.get_node_attr_value(node.proto, live)
@@ -26,7 +26,3 @@ def without_dead_branch(node: Node, graph: Graph) -> Node:
     for attribute in proto.attribute:
         attribute.g.CopyFrom(branch)
     return Node(node.number, proto, node.opset)
-
-
-def _is_if(node: Node) -> bool:
-    return node.is_standard and node.proto.op_type == "If"

@@ -1,6 +1,6 @@
 """Types and shapes, node by node. ONNX infers what it can, and where there is a rule of ours, that counts."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 import onnx
@@ -8,7 +8,7 @@ from onnx import helper
 
 from tc_onnx.graph.constants import SMALL, inlined
 from tc_onnx.graph.model import Node
-from tc_onnx.graph.node_view import Unknown
+from tc_onnx.graph.node_view import NodeView, Unknown
 from tc_onnx.graph.pinning import is_name, shape_of
 from tc_onnx.graph.shape_rules import RULES, OpenNode, Shape
 from tc_onnx.graph.sizes import RANK, Origin
@@ -62,6 +62,27 @@ class Inference:
             if name not in graph.types:
                 shape: Shape = fitted.shape(tensor.shape) if fitted else [None] * len(tensor.shape)
                 self._record(node, name, helper.make_tensor_type_proto(element_type(tensor.dtype), None), shape)
+
+    def infer_joined(self, node: Node) -> None:
+        """A ConcatFromSequence of what a loop has appended."""
+        view, stack = NodeView(node, self.graph), self.graph.stacks[node.inputs[0]]
+        if self.graph.shape(stack) is None:
+            return
+        count, *shape = self.graph.shapes[stack]
+        if view.attribute("new_axis"):
+            shape.insert(view.attribute("axis") % (len(shape) + 1), count)
+        elif -len(shape) <= view.attribute("axis") < len(shape):
+            shape[view.attribute("axis")] *= count
+        else:
+            return
+        self.record(node, node.outputs[0], self.graph.element(stack), shape)
+
+    def record(self, node: Node, name: str, element: int, shape: Sequence[Expr]) -> None:
+        """An output whose shape was worked out elsewhere. If runs have shown another, the node is opaque."""
+        if name not in self.graph.types:
+            self._record(node, name, helper.make_tensor_type_proto(element, None), shape)
+        if self.graph.shape(name) != tuple(map(self.graph.variables.simplify, shape)):
+            self.graph.opaque.add(node)
 
     def _given(self, origin: Origin, dimension: int | str) -> Expr:
         """Dimensions with one name are one size."""

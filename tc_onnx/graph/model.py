@@ -1,6 +1,6 @@
 """Reading a model. Weights in external files stay on disk until their bytes are needed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -40,6 +40,10 @@ class Node:
     @property
     def is_standard(self) -> bool:
         return not self.proto.domain
+
+    def is_a(self, *operators: str) -> bool:
+        """Whether it is one of these standard operators."""
+        return self.is_standard and self.proto.op_type in operators
 
     @property
     def is_layer(self) -> bool:
@@ -112,6 +116,16 @@ def has_raw_data(tensor: onnx.TensorProto) -> bool:
 def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
     for attribute in node.attribute:
         yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
+
+
+def needed_nodes(nodes: Sequence[Node], values: Iterable[str]) -> list[Node]:
+    """Those from which some values are computed, in their order."""
+    needed, found = set(values), []
+    for node in reversed(nodes):
+        if needed.intersection(node.outputs):
+            needed.update(node.inputs)
+            found.append(node)
+    return found[::-1]
 
 
 def read_file(path: Path, kind: str) -> bytes:

@@ -28,7 +28,7 @@ def partition(graph: Graph, ours: Container[Node]) -> list[Region | Node]:
     levels: dict[str, int] = defaultdict(int)
     steps: dict[tuple[int, bool], list[Node]] = defaultdict(list)
     is_foreign: dict[str, bool] = defaultdict(bool)
-    for node in graph.nodes:
+    for node in (node for node in graph.nodes if not node.is_a("SequenceEmpty")):
         needed = [*node.inputs, *graph.origins_of(node)] if node in ours else node.inputs
         level = max((levels[name] + (is_foreign[name] and node in ours) for name in needed), default=0)
         steps[level, node not in ours].append(node)
@@ -44,13 +44,17 @@ def partition(graph: Graph, ours: Container[Node]) -> list[Region | Node]:
         # Arithmetic on sizes is ours only so that it does not cut a region in two.
         is_trivial = all(name in graph.arithmetic for node in nodes for name in node.outputs)
         parts += nodes if foreign or is_trivial else [_region(graph, nodes, escaping)]
-    return parts
+    # No kernel takes a sequence, so a region makes its own empty ones.
+    outside = {*graph.model.outputs, *(name for part in parts if isinstance(part, Node) for name in part.inputs)}
+    return [*(node for name, node in graph.empty_sequences.items() if name in outside), *parts]
 
 
 def _region(graph: Graph, nodes: Sequence[Node], escaping: Container[str]) -> Region:
     """A size that is no whole dimension of an input is read where it first appeared, which becomes an input too."""
+    read = {name for node in nodes for name in node.inputs}
+    empty = {name: node for name, node in graph.empty_sequences.items() if name in read}
     written = dict.fromkeys(name for node in nodes for name in node.outputs)
-    inputs = dict.fromkeys(name for node in nodes for name in node.inputs if name not in written)
+    inputs = dict.fromkeys(name for node in nodes for name in node.inputs if name not in written and name not in empty)
     at_hand = {e: Origin(name, axis) for name in reversed(inputs) for axis, e in enumerate(graph.shape(name) or ())}
     while True:  # a new input may bring sizes of its own
         used = frozenset().union(*map(graph.variables_of, (*inputs, *written)))
@@ -58,6 +62,7 @@ def _region(graph: Graph, nodes: Sequence[Node], escaping: Container[str]) -> Re
         if not (new := dict.fromkeys(origin.value for origin in sizes.values() if origin.value not in inputs)):
             break
         inputs |= new
-    expanded = (inner for node in nodes for inner in graph.bodies.get(node, [node]))
+    expanded = (inner for node in nodes for inner in (node, *graph.within(node)))
     conditions = dict.fromkeys(condition for node in expanded for condition in graph.conditions.get(node, ()))
-    return Region(tuple(nodes), tuple(inputs), tuple(filter(escaping.__contains__, written)), sizes, tuple(conditions))
+    outputs = tuple(filter(escaping.__contains__, written))
+    return Region((*empty.values(), *nodes), tuple(inputs), outputs, sizes, tuple(conditions))

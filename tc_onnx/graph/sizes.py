@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from tc_onnx.lang.algebra import Range, Simplifier, is_call, product
@@ -74,6 +75,16 @@ class Sizes:
                 case Call("min", (Const(limit), inner) | (inner, Const(limit))) if inner is variable and limit > 1:
                     if isinstance(variable, Var) and limit < self._limits.get(variable, math.inf):
                         self._limits[variable], self._has_learnt = limit, True
+
+    @contextmanager
+    def assuming(self, ranges: Mapping[Var, Range]) -> Iterator[None]:
+        """For the body of a loop, which has further variables. It may never run, so nothing is learnt from it."""
+        before = self.simplify, dict(self._equals), dict(self._limits), set(self._extents), self._has_learnt
+        self.simplify = Simplifier({**self.simplify.ranges, **ranges})
+        try:
+            yield
+        finally:
+            self.simplify, self._equals, self._limits, self._extents, self._has_learnt = before
 
     def next_pass(self) -> bool:
         """Whether the last pass found something that another could use."""

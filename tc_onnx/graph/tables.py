@@ -1,13 +1,14 @@
 """What is known of a model's values: each one's type and shape, with open sizes as variables, and the constants."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import onnx
 from onnx import helper
 
+from tc_onnx.graph.loops import Loop
 from tc_onnx.graph.model import Array, Model, Node
 from tc_onnx.graph.sizes import Extents, Sizes
 from tc_onnx.lang.dtypes import BOOL, BY_NAME, FLOAT, INDEX, DType
@@ -34,6 +35,10 @@ class Graph:
     opaque: set[Node] = field(default_factory=set)  # the nodes whose inputs' shapes do not settle what they do
     bodies: dict[Node, list[Node]] = field(default_factory=dict)  # the nodes that each call of a function stands for
     conditions: dict[Node, list[Expr]] = field(default_factory=dict)  # on sizes, without which a node's shapes are off
+    loops: dict[Node, Loop] = field(default_factory=dict)  # those whose trip count and shapes are known
+    obstacles: dict[Node, str] = field(default_factory=dict)  # why each other loop's are not
+    stacks: dict[str, str] = field(default_factory=dict)  # for each sequence that a loop fills, its pieces as one value
+    empty_sequences: dict[str, Node] = field(default_factory=dict)  # each with the node that makes it
 
     def define(self, name: str, tensor: onnx.TensorProto) -> None:
         """Adds a constant."""
@@ -43,6 +48,24 @@ class Graph:
 
     def shape(self, name: str) -> Extents | None:
         return self.shapes.get(name)
+
+    def element(self, name: str) -> int:
+        """A tensor's element type."""
+        return self.types[name].tensor_type.elem_type
+
+    def within(self, node: Node) -> Iterator[Node]:
+        """The nodes in the body of a call or a loop, at any depth."""
+        loop = self.loops.get(node)
+        for inner in [*loop.nodes, *loop.epilogue] if loop else self.bodies.get(node, ()):
+            yield from (inner, *self.within(inner))
+
+    def read_within(self, node: Node) -> set[str]:
+        """The values that a call's or a loop's body reads or gives."""
+        nodes = list(self.within(node))
+        names = {name for inner in nodes for name in inner.inputs}
+        for loop in filter(None, map(self.loops.get, (node, *nodes))):
+            names.update((value.following for value in loop.carried), (each.piece for each in loop.stacked))
+        return names
 
     def sizes(self, name: str) -> tuple[int, ...] | None:
         """A value's shape, if all of it is numbers."""
@@ -79,7 +102,7 @@ class Graph:
         return min(dtype.significant_bits for dtype in dtypes if dtype.is_float)
 
     def is_inner(self, name: str) -> bool:
-        """Whether a value is in the body of a function, so that the model does not have it."""
+        """Whether a value is in the body of a function or a loop, so that the model does not have it."""
         return name[: len(self.model.unused_prefix)] == self.model.unused_prefix
 
     def array(self, name: str) -> Array:

@@ -27,14 +27,20 @@ class Tensors:
         self.graph = graph
         self.values: dict[str, str] = {}  # by tensor name
         self._tensors: dict[str, Tensor] = {}
+        self._origins: dict[Tensor, str] = {}
         self._serials = count()
 
     def __getitem__(self, value: str) -> Tensor:
         if value not in self._tensors:
             self._tensors[value] = self._describe(value, f"V{len(self._tensors)}")
+            self._origins[self._tensors[value]] = value
             if value in self.graph.constants or not self.graph.is_inner(value):
                 self.values[self._tensors[value].name] = value
         return self._tensors[value]
+
+    def value_of(self, tensor: Tensor) -> str | None:
+        """The value that it stands for, be that only one in a body."""
+        return self._origins.get(tensor)
 
     def temporary(self, dtype: DType, shape: Sequence[Expr]) -> Tensor:
         return Tensor(f"T{next(self._serials)}", dtype, tuple(shape))

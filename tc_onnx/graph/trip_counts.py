@@ -1,0 +1,48 @@
+"""How often a Loop runs, from its limit and its condition."""
+
+from tc_onnx.graph.node_view import Unknown
+from tc_onnx.lang.algebra import Simplifier, is_call
+from tc_onnx.lang.dtypes import BOOL, INDEX
+from tc_onnx.lang.ir import Call, Const, Expr, Var, call, const, index, select
+from tc_onnx.lang.traverse import substitute
+
+TRUE = const(True, BOOL)
+
+_NO_LIMIT = 1 << 62  # exporters write the largest integer for a `while`
+_ORDERINGS = ("lt", "le", "gt", "ge")
+
+
+def trip_count(limit: Expr | None, starts: Expr, goes_on: Expr, iteration: Var, simplify: Simplifier) -> Expr:
+    """`starts` is the condition before the first iteration, and `goes_on` the one after each."""
+    is_limited = limit is not None and not (isinstance(limit, Const) and limit.value >= _NO_LIMIT)
+    counts = [call("max", limit, 0)] if limit is not None and is_limited else []
+    if goes_on is not TRUE:
+        failing = _first_failure(goes_on, iteration, simplify)
+        if _is_the_same(starts, substitute(goes_on, {iteration: index(-1)}), simplify):
+            starts, counts = TRUE, [*counts, call("max", failing + 1, 0)]
+        else:
+            counts.append(call("max", failing + 1, 1))
+    if not counts:
+        raise Unknown("it has no trip count")
+    return simplify(select(starts, call("min", counts[0], counts[-1]), index(0)))
+
+
+def _first_failure(condition: Expr, iteration: Var, simplify: Simplifier) -> Expr:
+    """The iteration from which on the condition is false. It may be negative."""
+    if isinstance(condition, Const):
+        return index(0)
+    if isinstance(condition, Call) and _is_ordering(condition):
+        slack = simplify.slack(condition)
+        if (step := slack.stride(iteration)) and step < 0:
+            return substitute(slack.expr(), {iteration: index(0)}) // -step + 1
+    raise Unknown("its condition is not a comparison of a counter with a bound that it approaches")
+
+
+def _is_the_same(a: Expr, b: Expr, simplify: Simplifier) -> bool:
+    """Whether two comparisons hold for the same sizes."""
+    slacks = [simplify.slack(each) for each in (a, b) if isinstance(each, Call) and _is_ordering(each)]
+    return len(slacks) == 2 and slacks[0] == slacks[1]
+
+
+def _is_ordering(condition: Expr) -> bool:
+    return is_call(condition, *_ORDERINGS) and condition.operands[0].dtype == INDEX

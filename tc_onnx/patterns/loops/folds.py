@@ -1,0 +1,93 @@
+"""A carried value into which each iteration folds a term, as in `total = total + x[i]`."""
+
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+
+from tc_onnx.lang.algebra import Simplifier, is_call
+from tc_onnx.lang.ir import Call, Expr, Read, Reduction, Tensor, Var, call, identity, select
+from tc_onnx.lang.scatters import conjuncts
+from tc_onnx.lang.traverse import substitute
+from tc_onnx.patterns.loops.body import Body, indices_of, reads_any
+
+_OPERATORS: dict[Reduction, tuple[str, ...]] = {
+    "add": ("add", "sub"),
+    "mul": ("mul",),
+    "min": ("min", "and"),
+    "max": ("max", "or"),
+}
+_BEATS = {"min": ("lt", "le"), "max": ("gt", "ge")}
+
+
+@dataclass(frozen=True)
+class Fold:
+    reduction: Reduction
+    term: Expr
+    fixed: dict[Var, Expr]  # the indices at only one value of which there are any terms
+
+
+def find_fold(body: Body, current: Tensor, following: Expr, dependants: Container[Tensor]) -> Fold | None:
+    """`following` is an element after an iteration, in terms of the value before it and of that value's dependants."""
+    extents = indices_of(current)
+    simplify = body.simplifier(extents)
+    for reduction in _OPERATORS:
+        if term := _Terms(reduction, current(*extents), dependants, simplify).of(following, {}):
+            is_guarded = is_call(term, "select") and term.operands[2] is identity(reduction, term.dtype)
+            fixed = {
+                variable: key
+                for variable, key in (_equalities(term.operands[0], {*extents}) if is_guarded else {}).items()
+                if body.loop.iteration not in key.variables and not key.depends_on_data
+                if simplify.within(key, extents[variable])
+            }
+            return Fold(reduction, substitute(term, fixed), fixed)
+    return None
+
+
+@dataclass(frozen=True)
+class _Terms:
+    reduction: Reduction
+    element: Read
+    dependants: Container[Tensor]
+    simplify: Simplifier
+
+    def of(self, value: Expr, known: Mapping[Var, Expr]) -> Expr | None:
+        """What gives the value when it is folded into the element. Some indices are known where it is evaluated."""
+        nothing = identity(self.reduction, self.element.dtype)
+        if self._is_element(value, known):
+            return nothing
+        match value:
+            case Call("select", (condition, chosen, otherwise)) if self._is_free(condition):
+                indices = self.element.variables.difference(known)
+                a, b = self.of(chosen, {**known, **_equalities(condition, indices)}), self.of(otherwise, known)
+                return a and b and select(condition, a, b)
+            case Call("select", (Call(op, (left, right)), chosen, kept)) if self._is_element(kept, known):
+                beats, loses = (_BEATS.get(self.reduction, ()), _BEATS["max" if self.reduction == "min" else "min"])
+                is_record = (op in beats and (left, right) == (chosen, kept)) or (
+                    bool(beats) and op in loses and (left, right) == (kept, chosen)
+                )
+                if is_record and self._is_free(chosen):  # a NaN sets no record
+                    return select(call("eq", chosen, chosen), chosen, nothing)
+            case Call(op, (left, right)) if op in _OPERATORS[self.reduction]:
+                if op != "sub" and self._is_free(left):
+                    left, right = right, left
+                if self._is_free(right) and (earlier := self.of(left, known)):
+                    if earlier is nothing:
+                        return call("neg", right) if op == "sub" else right
+                    return call(op, earlier, right)
+        return None
+
+    def _is_free(self, value: Expr) -> bool:
+        return not reads_any(value, self.dependants)
+
+    def _is_element(self, value: Expr, known: Mapping[Var, Expr]) -> bool:
+        return self.simplify(substitute(value, known)) is self.simplify(substitute(self.element, known))
+
+
+def _equalities(condition: Expr, indices: frozenset[Var] | set[Var]) -> dict[Var, Expr]:
+    """The value that a condition leaves each of some indices."""
+    pairs = (part.operands for part in conjuncts(condition) if is_call(part, "eq"))
+    return {
+        variable: key
+        for pair in pairs
+        for variable, key in (pair, pair[::-1])
+        if isinstance(variable, Var) and variable in indices and key.variables.isdisjoint(indices)
+    }
