@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from tc_onnx.errors import InputError
 from tc_onnx.lang.dtypes import BOOL, DOUBLE, INDEX, DType
-from tc_onnx.lang.ir import Const, Expr, Read, Tensor, call
-from tc_onnx.lang.traverse import walk
+from tc_onnx.lang.ir import Const, Expr, Read, Tensor, Var, call
+from tc_onnx.lang.traverse import rewrite_reads, walk
 from tc_onnx.lifting.program import Parameter, Program, Refusal, expressions_of, steps_in
 from tc_onnx.lifting.sources.python.annotations import annotated
 from tc_onnx.lifting.sources.python.statements import Findings, Frame
@@ -34,7 +34,7 @@ class Given:
 class Reading:
     program: Program
     results: tuple[Value, ...]  # which tell Python's numbers and lists from NumPy's
-    checks: tuple[Expr, ...]  # some of what the function asserts
+    checks: tuple[Expr, ...]  # what the function asserts of its sizes
 
 
 @dataclass(frozen=True)
@@ -75,12 +75,18 @@ def _settle(function: Function, given: Mapping[str, Given], fixed: Mapping[str, 
             guesses, kinds = better, {}
         elif kinds == before:
             break
-    for line, obstacle in findings.obstacles[:1]:
-        raise (Unsettled if isinstance(obstacle, Misfit) else Refusal)(line, str(obstacle))
+    if findings.obstacles:
+        line, first = findings.obstacles[0]
+        raise (Unsettled if isinstance(first, Misfit) else Refusal)(line, str(first))
     parameters = tuple(Parameter(v.tensor, not v.rank, default=guesses[name].default) for name, v in values.items())
     returned = tuple(result.tensor for result in results)
     program = Program(function.name, function.node.lineno, parameters, tuple(writer.steps), returned, True)
-    return Reading(program, results, tuple(findings.checks))
+    checks = (rewrite_reads(check, _as_size) for check in findings.checks)
+    return Reading(program, results, tuple(check for check in checks if not check.depends_on_data))
+
+
+def _as_size(read: Read) -> Expr:
+    return Var(read.tensor.name, INDEX) if read.dtype == INDEX and not read.subscripts else read
 
 
 def _first_guess(function: Function, parameter: ast.arg, given: Given) -> _Guess:
@@ -88,9 +94,9 @@ def _first_guess(function: Function, parameter: ast.arg, given: Given) -> _Guess
     stated, default = annotated(parameter.annotation), None
     if parameter.arg in function.optional and None in (given.rank, given.dtype):
         match function.default(parameter.arg):
-            case Value(Const(default), ()) | (None as default):
-                pass
-            case other:
+            case Value(Const(literal), ()):
+                default = literal
+            case other if other is not None:
                 raise Obstacle(f"the default of '{parameter.arg}' is {described(other)}, and no literal number")
     dtype = given.dtype or stated.dtype or (BOOL if isinstance(default, bool) else None)
     rank = stated.least_rank if given.rank is None else given.rank

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 from tc_onnx.lang.dtypes import INDEX
@@ -157,7 +157,7 @@ class Frame(Scope):
         elif as_value(new).rank:
             raise Misfit(f"'{target.id}' holds now a number and now an array")
         else:
-            self.bind(target, new)
+            self.bind(target, replace(as_value(new), ranked_by=old.ranked_by))
 
     def _if(self, statement: ast.If, rest: Sequence[ast.stmt] | None) -> None:
         """One with a `return` takes the rest of the function into its arms."""
@@ -197,7 +197,7 @@ class Frame(Scope):
 
     def _growing_lists(self, loop: ast.For) -> dict[ast.stmt, tuple[ast.Name, ast.expr]]:
         """The statements that append to an empty list exactly once in each iteration."""
-        found = {}
+        found: dict[ast.stmt, tuple[ast.Name, ast.expr]] = {}
         for statement in () if _has(ast.Continue, loop.body) else loop.body:
             match statement:
                 case ast.Expr(ast.Call(ast.Attribute(ast.Name() as name, "append"), [item], [])):

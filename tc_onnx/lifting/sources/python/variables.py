@@ -79,7 +79,8 @@ class Scope(Evaluator, ABC):
                     self.assign(each, item)
             case ast.Subscript(owner, key):
                 thing = self.ahead_of([owner, key], thing)
-                self.update(*self.evaluate_all([owner, key]), lambda _: thing)
+                array, place = self.evaluate_all([owner, key])
+                self.update(array, place, lambda _: thing)
             case _:
                 raise Obstacle(f"an assignment to '{ast.unparse(target)[:40]}' is not understood")
 

@@ -22,7 +22,7 @@ class Webs:
     def __init__(self, function: ast.FunctionDef | ast.Lambda) -> None:
         self._webs: dict[ast.AST, Web] = {}
         self._parents: dict[Web, Web] = {}
-        self._inner: list[ast.AST] = []
+        self._inner: list[ast.FunctionDef | ast.Lambda] = []
         body = body_of(function)
         bindings = [*((p.arg, p) for p in parameters_of(function)), *_bindings(body)]
         self._reaching: dict[str, frozenset[Web | None]] = {name: frozenset([None]) for name, _ in bindings}
@@ -32,7 +32,7 @@ class Webs:
         # An inner function may be called after any assignment.
         self._add(bindings)
         captured = {node.id for inner in self._inner for node in ast.walk(inner) if isinstance(node, ast.Name)}
-        captured -= {parameter.arg for inner in self._inner for parameter in parameters_of(inner)}  # type: ignore[arg-type]
+        captured -= {parameter.arg for inner in self._inner for parameter in parameters_of(inner)}
         self._captured = {name: self._read(name) for name in captured & self._reaching.keys()}
 
     def of(self, node: ast.AST) -> Web | None:
@@ -81,9 +81,9 @@ class Webs:
                 outside = dict(self._reaching)
                 for clause in clauses:
                     self._visit(clause.iter)
-                    for name, target in _bindings([clause.target]):
-                        self._bind(name, target)
-                    self._visit_all([clause.target, *clause.ifs])
+                    for binding in _bindings([clause.target]):
+                        self._bind(*binding)
+                    self._visit_all(clause.ifs)
                 self._visit(element)
                 self._reaching = outside
             case _:
