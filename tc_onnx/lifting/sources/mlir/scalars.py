@@ -101,6 +101,20 @@ def _power(kind: str, translation: Translation, cursor: Cursor) -> list[Value]:
     return [reduce(integers.BINARY["muli"], factors or [const(1, dtype)])]
 
 
+def _sine_and_cosine(translation: Translation, cursor: Cursor) -> list[Value]:
+    [angle] = _operands(translation, cursor, _FLOAT, 1)
+    return [cast(call(op, angle), angle.dtype) for op in ("sin", "cos")]
+
+
+def _clamp(translation: Translation, cursor: Cursor) -> list[Value]:
+    value = translation.number(cursor)
+    cursor.expect("to")
+    limits = cursor.bracketed("[", translation.number)
+    read_colon(cursor)
+    check_types(cursor, [value, *limits], [_read_type(cursor, _FLOAT)] * 3)
+    return [cast(call("max", call("min", value, limits[1]), limits[0]), value.dtype)]
+
+
 def _affine_extreme(op: str, translation: Translation, cursor: Cursor) -> list[Value]:
     results = read_map(translation, cursor)
     cursor.skip_attributes()
@@ -134,6 +148,8 @@ SCALARS: dict[str, Operation] = {
     "cmpi": partial(_compare, _INTEGER, integers.PREDICATES),
     "fpowi": partial(_power, _FLOAT),
     "ipowi": partial(_power, _INTEGER),
+    "sincos": _sine_and_cosine,
+    "clampf": _clamp,
     "select": _select,
     "constant": _constant,
     "llvm.mlir.undef": _undefined,
