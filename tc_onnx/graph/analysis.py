@@ -13,6 +13,7 @@ from tc_onnx.graph.functions import body_of
 from tc_onnx.graph.inference import Inference
 from tc_onnx.graph.loop_analysis import LoopAnalysis
 from tc_onnx.graph.model import Model, Node, subgraphs
+from tc_onnx.graph.node_view import NodeView
 from tc_onnx.graph.size_arithmetic import follow_sizes
 from tc_onnx.graph.sizes import Origin, Sizes
 from tc_onnx.graph.tables import Graph
@@ -52,6 +53,11 @@ def _keep_needed(graph: Graph, nodes: Sequence[Node]) -> None:
         del graph.constants[name]
 
 
+def _unstacks(node: NodeView) -> bool:
+    """Whether a SplitToSequence gives the rows of its input, as exporters have it do with a loop's stacked output."""
+    return not (node.has_input(1) or node.attribute("axis") or node.attribute("keepdims"))
+
+
 class _Walk:
     def __init__(self, graph: Graph, inference: Inference, evaluator: Evaluator) -> None:
         self.graph, self.inference, self.evaluator = graph, inference, evaluator
@@ -61,6 +67,7 @@ class _Walk:
     def fold(self, node: Node) -> bool:
         """Infers the node's types, and turns its outputs into constants if they are known by now."""
         graph = self.graph
+        self._loops.producers |= dict.fromkeys(node.outputs, node)
         if node.is_layer:
             self.inference.infer_layer(node)
             return False
@@ -72,6 +79,8 @@ class _Walk:
             return False
         if node.is_a("SequenceEmpty"):
             graph.empty_sequences[node.outputs[0]] = node
+        if node.is_a("SplitToSequence") and _unstacks(NodeView(node, graph)):
+            graph.stacks[node.outputs[0]] = node.inputs[0]
         self._expand(node)
         if not node.is_standard or any(subgraphs(node.proto)):
             return False

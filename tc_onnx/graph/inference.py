@@ -64,7 +64,7 @@ class Inference:
                 self._record(node, name, helper.make_tensor_type_proto(element_type(tensor.dtype), None), shape)
 
     def infer_joined(self, node: Node) -> None:
-        """A ConcatFromSequence of what a loop has appended."""
+        """A ConcatFromSequence of pieces that lie in a stack."""
         view, stack = NodeView(node, self.graph), self.graph.stacks[node.inputs[0]]
         if self.graph.shape(stack) is None:
             return

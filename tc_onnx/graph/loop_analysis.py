@@ -13,7 +13,7 @@ from tc_onnx.graph.loops import Carried, Loop, Stacked
 from tc_onnx.graph.model import Node, subgraphs
 from tc_onnx.graph.node_view import NodeView, Unknown
 from tc_onnx.graph.tables import Graph
-from tc_onnx.graph.trip_counts import TRUE, trip_count
+from tc_onnx.graph.trip_counts import TRUE, follow_rounded_limit, trip_count
 from tc_onnx.lang.algebra import Range
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Expr, Var, index
@@ -28,6 +28,7 @@ _ANY_ITERATION = Range(index(0), index(1 << 62))
 class LoopAnalysis:
     def __init__(self, inference: Inference, fold: Callable[[Node], bool]) -> None:
         self.graph, self.inference, self._fold = inference.graph, inference, fold
+        self.producers: dict[str, Node] = {}  # of the values so far, which the walk notes
         self._serials = count()
         self._iterations: dict[Var, Expr] = {}
 
@@ -42,6 +43,7 @@ class LoopAnalysis:
 
     def _loop(self, node: Node) -> Loop:
         graph, initials, finals = self.graph, node.proto.input[2:], node.proto.output
+        follow_rounded_limit(node, graph, self.producers)
         steps = self._steps(node)
 
         def counters(iteration: Expr) -> dict[int, Expr]:
@@ -50,7 +52,7 @@ class LoopAnalysis:
         with graph.variables.assuming({(iteration := self._variable()): _ANY_ITERATION}):
             body = self._started(node, iteration, counters(iteration))
             body.analyse(body.outputs[:1])
-            limit, starts = node.proto.input[:2]
+            limit, starts, *_ = *node.proto.input, "", ""
             trips = trip_count(
                 _only(graph, limit, "its trip count") if limit else None,
                 _only(graph, starts, "its condition") if starts else TRUE,

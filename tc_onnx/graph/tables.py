@@ -37,7 +37,7 @@ class Graph:
     conditions: dict[Node, list[Expr]] = field(default_factory=dict)  # on sizes, without which a node's shapes are off
     loops: dict[Node, Loop] = field(default_factory=dict)  # those whose trip count and shapes are known
     obstacles: dict[Node, str] = field(default_factory=dict)  # why each other loop's are not
-    stacks: dict[str, str] = field(default_factory=dict)  # for each sequence that a loop fills, its pieces as one value
+    stacks: dict[str, str] = field(default_factory=dict)  # for a sequence of equal pieces, the value that stacks them
     empty_sequences: dict[str, Node] = field(default_factory=dict)  # each with the node that makes it
 
     def define(self, name: str, tensor: onnx.TensorProto) -> None:

@@ -1,6 +1,12 @@
 """How often a Loop runs, from its limit and its condition."""
 
+from collections.abc import Mapping
+
+from onnx import TensorProto
+
+from tc_onnx.graph.model import Node
 from tc_onnx.graph.node_view import Unknown
+from tc_onnx.graph.tables import Graph, expression_array
 from tc_onnx.lang.algebra import Simplifier, is_call
 from tc_onnx.lang.dtypes import BOOL, INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Var, call, const, index, select
@@ -9,6 +15,7 @@ from tc_onnx.lang.traverse import substitute
 TRUE = const(True, BOOL)
 
 _NO_LIMIT = 1 << 62  # exporters write the largest integer for a `while`
+_WHOLE_FLOATS = 1 << 24  # up to which a float holds every integer
 _ORDERINGS = ("lt", "le", "gt", "ge")
 
 
@@ -25,6 +32,30 @@ def trip_count(limit: Expr | None, starts: Expr, goes_on: Expr, iteration: Var, 
     if not counts:
         raise Unknown("it has no trip count")
     return simplify(select(starts, call("min", counts[0], counts[-1]), index(0)))
+
+
+def follow_rounded_limit(loop: Node, graph: Graph, producers: Mapping[str, Node]) -> None:
+    """PyTorch counts a `range(a, b, step)` in floats, as `int(ceil(float(b - a) / step))`.
+
+    That is arithmetic on sizes, on the condition that the float is exact.
+    """
+    limit = name = loop.proto.input[0]
+    chain = []
+    for op in ("Cast", "Ceil", "Div", "Cast"):
+        if name not in producers or not producers[name].is_a(op) or graph.sizes(name) not in ((), (1,)):
+            return
+        chain.append(producers[name])
+        name = producers[name].proto.input[0]
+    dividend, divisor = chain[2].proto.input
+    is_wide = graph.element(dividend) in (TensorProto.FLOAT, TensorProto.DOUBLE)
+    if not is_wide or name not in graph.arithmetic or divisor not in graph.constants:
+        return
+    span, step = index(graph.arithmetic[name].item()), graph.array(divisor).item()
+    if step.is_integer() and 0 < abs(step) <= _WHOLE_FLOATS:
+        trips = graph.variables.simplify((span * (1 if step > 0 else -1) + int(abs(step) - 1)) // int(abs(step)))
+        graph.arithmetic[limit] = expression_array([trips], graph.sizes(limit) or ())
+        is_exact = graph.variables.simplify(call("and", span >= -_WHOLE_FLOATS, span < _WHOLE_FLOATS))
+        graph.conditions[loop] = graph.conditions[chain[0]] = [is_exact]
 
 
 def _first_failure(condition: Expr, iteration: Var, simplify: Simplifier) -> Expr:

@@ -122,6 +122,9 @@ class Translation:
         """`body` is that of the loop around the node, as far as it is translated."""
         if node.is_a("SequenceEmpty"):
             return []
+        if node.is_a("SplitToSequence") and node.outputs[0] in self.graph.stacks:
+            self._require_inputs(node)
+            return []
         if node in self.graph.obstacles:
             raise Refused(self.graph.obstacles[node])
         if node in self.graph.loops:

@@ -21,15 +21,15 @@ def concat_from_sequence(op: Operator) -> None:
 
 
 def with_sequences_whole(refusals: Mapping[Node, str], graph: Graph) -> dict[Node, str]:
-    """No kernel takes or gives a sequence, so a loop and the readers of its sequences are refused together."""
+    """No kernel takes or gives a sequence, so the node that makes one and its readers are refused together."""
     result = dict(refusals)
-    for loop in graph.nodes:
-        if sequences := graph.stacks.keys() & loop.outputs:
+    for maker in graph.nodes:
+        if sequences := graph.stacks.keys() & maker.outputs:
             readers = [node for node in graph.nodes if not sequences.isdisjoint(node.inputs)]
             if not sequences.isdisjoint(graph.model.outputs):
-                result.setdefault(loop, "its sequence is an output of the model")
+                result.setdefault(maker, "its sequence is an output of the model")
             for reader in filter(result.__contains__, readers):
-                result.setdefault(loop, f"its sequence goes to a {reader.proto.op_type} that stays with ONNX Runtime")
-            for reader in readers if loop in result else ():
-                result.setdefault(reader, "its sequence comes from a loop that stays with ONNX Runtime")
+                result.setdefault(maker, f"its sequence goes to a {reader.proto.op_type} that stays with ONNX Runtime")
+            for reader in readers if maker in result else ():
+                result.setdefault(reader, "its sequence comes from a node that stays with ONNX Runtime")
     return result
