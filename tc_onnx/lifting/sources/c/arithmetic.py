@@ -121,6 +121,8 @@ def exact_quotient(count: Expr, divisor: int) -> Expr | None:
             return count
         case Const(value) if value % divisor == 0:
             return index(value // divisor)
+        case Call("cast", (Call("mul", (a, b)) as product,)) if product.dtype == INT32:  # C lets no `int` overflow
+            return exact_quotient(times(index(a), index(b)), divisor)
         case Call("mul", (a, b)):
             if (quotient := exact_quotient(b, divisor)) is not None:
                 return times(a, quotient)

@@ -38,6 +38,7 @@ class Frame:
     names: ChainMap[str, Meaning | Type] = field(default_factory=ChainMap)
     result: Place | PointerVariable | None = None
     loops: int = 0  # that are open
+    spare: dict[tuple[str, Type], Place] = field(default_factory=dict)  # scalars whose scope has ended
 
 
 class Declarations(Expressions):
@@ -57,6 +58,12 @@ class Declarations(Expressions):
         self.frame.names = self.frame.names.new_child()
         yield
         self.frame.names = self.frame.names.parents
+
+    def release_scalars(self) -> None:
+        """Those of the innermost scope, so that the counter of each `for (int i ...)` can be called `i`."""
+        for name, meaning in self.frame.names.maps[0].items():
+            if isinstance(meaning, Place) and isinstance(meaning.address.target, DType):
+                self.frame.spare[name, meaning.address.target] = meaning
 
     def _find(self, name: str) -> Meaning | Type:
         return self.frame.names[name] if name in self.frame.names else self.look_up_in_file(name)
@@ -125,7 +132,8 @@ class Declarations(Expressions):
     def variable(self, name: str, of: Type) -> Place | PointerVariable:
         if isinstance(of, PointerTo | ArrayOf):
             return PointerVariable(self.builder, name, of.inner, moves=name in self.frame.changed)
-        return Place(Pointer.to_scalar(self.builder.scalar(name, element_type(of))))
+        spare = self.frame.spare.pop((name, of), None)
+        return spare or Place(Pointer.to_scalar(self.builder.scalar(name, element_type(of))))
 
     def bind(self, name: str, of: Type, value: Value, *, in_place: bool) -> None:
         """Makes a variable with that value. `in_place` lets the name of a number stand for the value itself."""

@@ -34,7 +34,7 @@ class Expressions(ABC):
     def type_of(self, node: c_ast.Node) -> Type: ...
 
     @abstractmethod
-    def call(self, name: str, arguments: Sequence[Value]) -> Value: ...
+    def call(self, name: str, arguments: Sequence[c_ast.Node]) -> Value: ...
 
     def value(self, node: c_ast.Node) -> Value:
         return value_of(self.meaning(node))
@@ -68,7 +68,7 @@ class Expressions(ABC):
             case c_ast.Constant(type=kind, value=text):
                 return arithmetic.literal(kind, text)
             case c_ast.ArrayRef(name=array, subscript=subscript):
-                return Place(as_pointer(self._binary("+", *self._in_order([array, subscript]))))
+                return Place(as_pointer(self._binary("+", *self.in_order([array, subscript]))))
             case c_ast.StructRef(name=owner, field=field):
                 if not isinstance(record := self.value(owner), Record):
                     raise Mistake(f"only a struct has members such as '{field.name}'")
@@ -78,7 +78,7 @@ class Expressions(ABC):
             case c_ast.BinaryOp(op="&&" | "||"):
                 return self._logical(node)
             case c_ast.BinaryOp(op=symbol, left=left, right=right):
-                return self._binary(symbol, *self._in_order([left, right]))
+                return self._binary(symbol, *self.in_order([left, right]))
             case c_ast.TernaryOp():
                 return self._ternary(node)
             case c_ast.Assignment():
@@ -89,12 +89,12 @@ class Expressions(ABC):
                 self.perform(c_ast.ExprList(first))
                 return self.value(last)
             case c_ast.FuncCall(name=c_ast.ID(name=name), args=arguments):
-                return self.call(name, self._in_order(arguments.exprs if arguments else []))
+                return self.call(name, arguments.exprs if arguments else [])
             case c_ast.FuncCall():
                 raise Obstacle("a function is called through a pointer")
         raise Obstacle("this kind of expression cannot be lifted")
 
-    def _in_order(self, nodes: Sequence[c_ast.Node]) -> list[Value]:
+    def in_order(self, nodes: Sequence[c_ast.Node]) -> list[Value]:
         """Each value is what it was before the side effects of the later ones."""
         values: list[Value] = []
         for node in nodes:
@@ -132,8 +132,8 @@ class Expressions(ABC):
             case c_ast.UnaryOp(op="*", expr=inner) | c_ast.ArrayRef(name=inner):
                 if isinstance(outer := self._measured(inner), ArrayOf | PointerTo):
                     return outer.inner
-            case c_ast.BinaryOp() | c_ast.UnaryOp() | c_ast.TernaryOp() | c_ast.FuncCall() | c_ast.Assignment():
-                raise Obstacle("'sizeof' can be lifted only of a type, a variable or an element")
+        if not isinstance(operand, c_ast.ID | c_ast.StructRef | c_ast.Constant):
+            raise Obstacle("'sizeof' can be lifted only of a type, a variable or an element")
         match meaning := self.meaning(operand):
             case Place(address):
                 return address.target
@@ -150,7 +150,7 @@ class Expressions(ABC):
             isinstance(left, Expr) and isinstance(right, Expr)
         ):
             return compared(symbol, _pointer_or_null(left), _pointer_or_null(right))
-        if isinstance(left, Record):
+        if isinstance(left, Record | Null | Memory):
             as_pointer(left)
         return arithmetic.binary(symbol, as_number(left), as_number(right))
 

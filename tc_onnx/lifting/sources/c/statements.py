@@ -50,6 +50,7 @@ class Statements(Declarations):
                 with self.scope():
                     self.execute(node.init)
                     self._loop(node, node.next)
+                    self.release_scalars()
             case c_ast.While() | c_ast.DoWhile():
                 self._loop(node, None)
             case c_ast.Continue():
@@ -117,18 +118,19 @@ class Statements(Declarations):
             self.frame.changed.add("result")
         if results and of != VOID:
             self.frame.result = self.variable("result", of)
-        self.execute(function.body)
+        # In a block of its own, a `return` does not seem to be the only way out.
+        self.builder.add(*self._block(function.body))
         return value_of(self.frame.result)
 
-    def call(self, name: str, arguments: Sequence[Value]) -> Value:
+    def call(self, name: str, arguments: Sequence[c_ast.Node]) -> Value:
         if name in self.frame.names:
             raise Obstacle(f"'{name}' is a pointer to a function")
         if name in self.unit.functions:
-            return self._inline(name, arguments)
+            return self._inline(name, self.in_order(arguments))
         name = name.removeprefix("__builtin_")
-        if library.is_known(name):
-            return library.apply(self.builder, name, arguments, is_generic="<tgmath.h>" in self.unit.unread)
-        raise Obstacle(f"a function is called whose effect is not known: {self.unit.missing(name)}")
+        if not library.is_known(name):
+            raise Obstacle(f"the effect of a call is not known, since {self.unit.missing(name)}")
+        return library.apply(self.builder, name, self.in_order(arguments), is_generic="<tgmath.h>" in self.unit.unread)
 
     def _inline(self, name: str, arguments: Sequence[Value]) -> Value:
         self.inlined += 1

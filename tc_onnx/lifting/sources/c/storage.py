@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from tc_onnx.lang.ir import Expr, Tensor, const, index
+from tc_onnx.lang.ir import Call, Expr, Tensor, const, index
 from tc_onnx.lifting.program import Parameter
 from tc_onnx.lifting.sources.c.arithmetic import ZERO, exact_quotient, operation
 from tc_onnx.lifting.sources.c.builder import Builder, in_sizes
@@ -29,9 +29,9 @@ class Storage:
         self._tables: set[Tensor] = set()  # local arrays of pointers to rows
 
     def of_caller(self, name: str, of: ArrayOf | PointerTo) -> tuple[Parameter, Pointer]:
-        """The name comes from the builder."""
+        """The name comes from the builder. `A[n * m]` is as flat as a pointer."""
         stated = [level.extent if isinstance(level, ArrayOf) else None for level in levels(of)]
-        if name in self.layouts or (len(stated) == 1 and stated[0] is not None and len(stated[0].variables) > 1):
+        if name in self.layouts or (len(stated) == 1 and isinstance(stated[0], Call) and stated[0].op == "mul"):
             stated = [None]
         shape = tuple(self.builder.size(name, axis) if extent is None else extent for axis, extent in enumerate(stated))
         array = Tensor(name, element_type(of), shape)

@@ -1,29 +1,30 @@
-"""Splits a file into its declarations and functions, and parses each alone, so that a fault in one spoils no other."""
+"""A file's declarations and functions. Each is parsed alone, so that a fault in one spoils no other."""
 
 import re
-from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
+from typing import Any
 
 from pycparser import c_ast
+from pycparser.c_lexer import CLexer
 from pycparser.c_parser import CParser, ParseError
 
 from tc_onnx.errors import InputError
 from tc_onnx.lifting.sources.c.headers import TYPEDEFS
+from tc_onnx.lifting.sources.c.outline import KEYWORD, Item, candidate, function_name, items
 from tc_onnx.lifting.sources.c.preprocessing import Source, Token
 from tc_onnx.lifting.sources.c.syntax import definitions_in
 from tc_onnx.lifting.sources.choice import Candidate
 
-Item = Sequence[Token]
 
-_NESTING = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
-_HARNESS = re.compile(
-    r"v?[fs]?n?(printf|scanf)|f?(puts|gets|putc|getc)|putchar|getchar|f(open|read|write)|mmap"
-    r"|s?(rand|random|drand48)|time|clock|clock_gettime|gettimeofday|omp_get_wtime"
-)
-_KEYWORD = re.compile(
-    r"auto|break|case|char|const|continue|default|do|double|else|enum|extern|float|for|goto|if|inline|int|long|register"
-    r"|restrict|return|short|signed|sizeof|static|struct|switch|typedef|union|unsigned|void|volatile|while|_[A-Z][a-z_]+"
-)
+class _Lexer(CLexer):  # type: ignore[misc]
+    """Some of the parser's errors name no line."""
+
+    last_line = 1
+
+    def token(self) -> Any:
+        if token := super().token():
+            self.last_line = token.lineno
+        return token
 
 
 class Unit:
@@ -34,8 +35,8 @@ class Unit:
         self.functions: dict[str, Item] = {}
         self._parsed: dict[str, c_ast.FuncDef] = {}
         self._unparsed: list[tuple[Item, InputError]] = []
-        for item in _items(list(_without_extensions(source.tokens))):
-            if name := _function_name(item):
+        for item in items(source.tokens):
+            if name := function_name(item):
                 self.functions[name] = item
             else:
                 self._define(item)
@@ -45,7 +46,7 @@ class Unit:
         if not self.functions and self._unparsed:
             raise self._unparsed[-1][1]
         own = [name for name, item in self.functions.items() if not item[0].is_included or name == wanted]
-        return [_candidate(name, self.functions[name]) for name in own or self.functions]
+        return [candidate(name, self.functions[name]) for name in own or self.functions]
 
     def function(self, name: str) -> c_ast.FuncDef:
         if name not in self._parsed:
@@ -80,16 +81,17 @@ class Unit:
         for token in item:
             pieces.append(token.text if token.line == line else f"\n#line {token.line}\n{token.text}")
             line = token.line
+        parser = CParser(lexer=_Lexer)
         try:
-            return list(CParser().parse(" ".join(pieces)).ext[len(types) :])
+            return list(parser.parse(" ".join(pieces)).ext[len(types) :])
         except RecursionError:
             raise InputError(f"line {item[0].line}: this is nested too deeply") from None
         except (ParseError, ValueError, AssertionError, AttributeError) as error:  # some faults trip the parser up
-            raise self._explained(item, str(error)) from None
+            raise self._explained(item, str(error), parser.clex.last_line) from None
 
-    def _explained(self, item: Item, message: str) -> InputError:
+    def _explained(self, item: Item, message: str, last_line: int) -> InputError:
         found = re.match(r":(\d+)(?::\d+)?: (.*)", message)
-        line, detail = (int(found[1]), found[2]) if found else (item[-1].line, message.rpartition(": ")[2])
+        line, detail = (int(found[1]), found[2]) if found else (last_line, message.rpartition(": ")[2])
         if any(token.text in ("template", "namespace", "std") for token in item if token.line <= line):
             return InputError(f"line {line}: this is C++, and only C can be read")
         if (unknown := self._unknown_type(item)) and unknown.line <= line:
@@ -103,77 +105,9 @@ class Unit:
         body = texts.index("{") if "{" in texts else len(texts)
         for at, token in enumerate(item):
             before, name, after, second = texts[at : at + 4]
-            if not name.isidentifier() or _KEYWORD.fullmatch(name) or self._is_type(name):
+            if not name.isidentifier() or KEYWORD.fullmatch(name) or self._is_type(name):
                 continue
             starts = before in (";", "{", "}", "(", ",", "const", "static", "inline", "register", "extern", "typedef")
             if starts and (after.isidentifier() or (after == "*" and (at < body or second in ("*", ")")))):
                 return token
         return None
-
-
-def _candidate(name: str, item: Item) -> Candidate:
-    texts = [token.text for token in item]
-    calls = {callee for callee, after in pairwise(texts) if after == "("}
-    return Candidate(name, "for" in texts or "while" in texts, calls, any(map(_HARNESS.fullmatch, calls)))
-
-
-def _closing(tokens: Sequence[Token], opening: int) -> int:
-    """Only brackets of its own kind count."""
-    pair, depth = {"(": "()", "{": "{}"}[tokens[opening].text], 0
-    for at in range(opening, len(tokens)):
-        depth += (tokens[at].text == pair[0]) - (tokens[at].text == pair[1])
-        if depth == 0:
-            return at
-    raise InputError(f"line {tokens[opening].line}: this '{pair[0]}' is not closed")
-
-
-def _without_extensions(tokens: Sequence[Token]) -> Iterator[Token]:
-    """Attributes that change a type or run code stay, and the parser stops at them."""
-    texts = [token.text for token in tokens]
-    dropped: set[int] = set()
-    for at, token in enumerate(tokens):
-        if texts[at : at + 2] == ["__attribute__", "("]:
-            span = range(at, _closing(tokens, at + 1) + 1)
-            if not any(re.search(r"vector_(size|type)|^_*(mode|cleanup)_*$", texts[inside]) for inside in span):
-                dropped.update(span)
-        elif texts[at : at + 2] == ["extern", '"C"']:
-            dropped.update([at, at + 1], [at + 2, _closing(tokens, at + 2)] if texts[at + 2 : at + 3] == ["{"] else [])
-        if at not in dropped:
-            yield token
-
-
-def _items(tokens: Sequence[Token]) -> Iterator[Item]:
-    start = at = 0
-    while at < len(tokens):
-        text = tokens[at].text
-        if text == "}":
-            raise InputError(f"line {tokens[at].line}: this '}}' closes nothing")
-        if text == "{":
-            ends = at > 0 and tokens[at - 1].text in (")", ";")
-            at = _closing(tokens, at)
-        else:
-            ends = text == ";" and not _declares_parameters(tokens, start, at)
-        at += 1
-        if ends or at == len(tokens):
-            yield tokens[start:at]
-            start = at
-
-
-def _declares_parameters(tokens: Sequence[Token], start: int, end: int) -> bool:
-    """Whether the last declaration belongs to a function in the old style: `f(a, n) float *a; int n; {`."""
-    found = re.fullmatch(r"[\w* ]+\( (\w+(?: , \w+)*) \) (\w.*)", " ".join(token.text for token in tokens[start:end]))
-    return found is not None and not set(found[1].split(" , ")).isdisjoint(found[2].rpartition(";")[2].split())
-
-
-def _function_name(item: Item) -> str | None:
-    """The name before the last outermost parentheses of the heading, if the item is a function."""
-    if item[-1].text != "}":
-        return None
-    name, depth = None, 0
-    for before, token in pairwise(item):
-        depth += _NESTING.get(before.text, 0)
-        if token.text == "{":
-            return name if before.text in (")", ";") else None
-        if token.text == "(" and depth == 0 and before.text.isidentifier() and not _KEYWORD.fullmatch(before.text):
-            name = before.text
-    return None

@@ -67,7 +67,9 @@ def as_pointer(value: Value) -> Pointer:
         raise Obstacle(f"'{value.name}' is used as an array of structs")
     if isinstance(value, Memory):
         raise Obstacle("new memory is used before a pointer variable holds it")
-    raise Mistake("a null pointer is followed" if value is NULL else "an array or a pointer is needed here")
+    if value is NULL:
+        raise Obstacle("a null pointer is used as an array")
+    raise Mistake("an array or a pointer is needed here")
 
 
 def kept(builder: Builder, value: V, changed: Set[Tensor]) -> V:
