@@ -1,6 +1,7 @@
 """Functions as people write them. A parameter's name decides the argument that `python_data.arguments` gives it."""
 # ruff: noqa
 
+import copy
 import itertools
 import math
 from math import sqrt as root
@@ -69,6 +70,8 @@ def grids(A, B):
         B[place] += 1
     for i, j in np.ndindex(*A.shape):
         B[i][j] *= 2
+    for (i, j), value in np.ndenumerate(A):
+        B[i, j] -= value * j
 
 
 def view_stays_on_its_row(A):
@@ -209,6 +212,12 @@ def windows(A):
         for j in range(A.shape[1]):
             out[i, j] = (padded[i : i + WIDTH, j : j + WIDTH] * kernel).sum()
     return out
+
+
+def copies(A, x, ids):
+    table, flat, items = copy.deepcopy(A), x.flatten(), x.tolist()
+    table[0, 0] = flat[0] = items[0] = 0
+    return table, flat, items, x[:4].reshape(2, -1), np.ones(2, np.result_type(ids, np.float32))
 
 
 def gathers(A, x, ids):

@@ -86,6 +86,12 @@ def test_hints_settle_what_use_leaves_open():
     assert signature(text, **hints) == "double[][] a, float[][] b, int64 n"
 
 
+def test_a_slice_of_what_is_annotated_as_a_list_is_a_copy():
+    data = np.ones(2)
+    [result] = interpreter.run(read("def f(a: list[float]):\n b = a[:]\n b[0] = 5\n return b", Hints()), [data])
+    assert (data.tolist(), result.tolist()) == ([1, 1], [5, 1])
+
+
 MODULE = """\ufeff'''A script.'''
 import sys, time
 from numpy import *

@@ -187,7 +187,8 @@ class Evaluator(ABC):
         return self._choose(condition, rest, lambda: first) if is_and else self._choose(condition, lambda: first, rest)
 
     def _compare(self, left: object, ops: Sequence[ast.cmpop], others: Sequence[ast.expr]) -> object:
-        right = self.ahead_of(others[1:], self.evaluate(others[0]))
+        is_search = isinstance(ops[0], ast.In | ast.NotIn)
+        right = self.ahead_of(others[1:], self.evaluate(as_tuple(others[0]) if is_search else others[0]))
         first = _compared(ops[0], left, right)
         if len(ops) == 1:
             return first

@@ -18,6 +18,7 @@ from tc_onnx.lifting.sources.python.values import (
     as_literal,
     as_value,
     described,
+    shape_of,
     whole,
 )
 from tc_onnx.lifting.sources.python.writer import Writer
@@ -159,3 +160,9 @@ def ndindex(writer: Writer, *shape: object) -> Stream:
     if not isinstance(given, Shape):
         return places
     return Stream(lambda body, stems: places.feed(lambda item: body(Shape(item, given.owner)), stems))
+
+
+def ndenumerate(writer: Writer, arr: object) -> Stream:
+    array = writer.kept(replace(as_array(arr), lists=0))
+    places = ndindex(writer, shape_of(array))
+    return Stream(lambda body, _: places.feed(lambda place: body((place, subscripted(writer, array, place))), ()))

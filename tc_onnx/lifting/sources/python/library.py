@@ -65,6 +65,8 @@ def attribute(writer: Writer, thing: object, name: str) -> object:
             return Named(f"numpy.{value.dtype.numpy.name}")
         case Value(lists=0), "T":
             return FUNCTIONS["transpose"](writer, thing)
+        case iteration.Collector(), "append":
+            raise Obstacle("a list must get exactly one item in each iteration of one loop, and not be used there")
     raise Obstacle(f"the attribute '{name}' of {described(thing)} is not understood")
 
 
@@ -72,6 +74,10 @@ def method(writer: Writer, value: Value, name: str, args: Sequence[object], keyw
     match name, args:
         case "copy", [] if value.lists == value.rank == 1:
             return replace(value, is_view=False)
+        case "flatten", []:
+            return replace(as_value(method(writer, value, "ravel", args, keywords)), is_view=False)
+        case "tolist", []:
+            return replace(_as_python(value), shape=value.shape, lists=value.rank)
         case "item", []:
             return _as_python(as_number(value))
         case "fill", [filler] if as_array(value).is_view:
@@ -160,7 +166,7 @@ def _float(writer: Writer, x: object, /) -> Value:
 def _as_python(value: Value) -> Value:
     if value.dtype.is_float:
         return Value(cast(value.element, DOUBLE), is_weak=True, typed_by=value.typed_by)
-    return replace(value, is_weak=True) if value.dtype == BOOL else whole(value.element)
+    return Value(value.element, is_weak=True) if value.dtype == BOOL else whole(value.element)
 
 
 def _len(writer: Writer, items: object, /) -> Value:
@@ -223,6 +229,7 @@ _OTHERS: dict[str, Callable[..., object]] = {
         writer, "add", items, as_number(start or whole(0))
     ),
     "math.prod": lambda writer, items, /: python_fold(writer, "multiply", items, whole(1)),
+    "copy.deepcopy": lambda writer, x, /: replace(as_array(x), is_view=False),
     "numpy.finfo": partial(_limits, np.finfo),
     "numpy.iinfo": partial(_limits, np.iinfo),
 }

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from tc_onnx.lang.dtypes import BOOL, DOUBLE, INDEX, DType
-from tc_onnx.lang.ir import Expr, Reduction, call, select
+from tc_onnx.lang.ir import Expr, Reduction, call, const, select
 from tc_onnx.lifting.sources.python import iteration
-from tc_onnx.lifting.sources.python.arithmetic import converted, either, stretched, ufunc
+from tc_onnx.lifting.sources.python.arithmetic import common_kind, converted, either, stretched, ufunc
 from tc_onnx.lifting.sources.python.indices import ZERO, minus, plus
 from tc_onnx.lifting.sources.python.reductions import folded, matmul, mean, places_of, retyped, summable
 from tc_onnx.lifting.sources.python.subscripts import reshaped, stacked, subscripted, transposed
@@ -205,6 +205,11 @@ def _pad(
     return replace(inner, element=element, shape=shape, is_view=False)
 
 
+def _result_type(writer: Writer, first: object, *others: object) -> Named:
+    values = [x if isinstance(x, Value) else Value(const(0, dtype_named(x))) for x in (first, *others)]
+    return Named(f"numpy.{common_kind(values).dtype.numpy.name}")
+
+
 def _flag(given: object) -> bool:
     return given is not None and bool(as_literal(given))
 
@@ -249,4 +254,6 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
     "pad": _pad,
     "shape": lambda writer, a: shape_of(as_array(a)),
     "ndindex": iteration.ndindex,
+    "ndenumerate": iteration.ndenumerate,
+    "result_type": _result_type,
 }

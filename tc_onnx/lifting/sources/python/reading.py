@@ -27,7 +27,7 @@ class Given:
 
     rank: int | None = None
     dtype: DType | None = None
-    is_weak: bool | None = None
+    is_weak: bool | None = None  # known only of an argument that is at hand
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class _Guess:
     is_weak: bool | None  # None for that which Python's own numbers have
     is_rank_known: bool
     default: bool | int | float | None
+    lists: int
 
 
 def read_function(function: Function, given: Mapping[str, Given], fixed: Mapping[str, object]) -> Reading:
@@ -101,7 +102,7 @@ def _first_guess(function: Function, parameter: ast.arg, given: Given) -> _Guess
     dtype = given.dtype or stated.dtype or (BOOL if isinstance(default, bool) else None)
     rank = stated.least_rank if given.rank is None else given.rank
     is_weak = given.is_weak if given.dtype or not stated.dtype else stated.is_python
-    return _Guess(rank, dtype, is_weak, given.rank is not None, default)
+    return _Guess(rank, dtype, is_weak, given.rank is not None, default, stated.lists if given.is_weak is None else 0)
 
 
 def _argument(writer: Writer, name: str, guess: _Guess) -> Value:
@@ -118,6 +119,7 @@ def _argument(writer: Writer, name: str, guess: _Guess) -> Value:
         typed_by=frozenset([] if guess.dtype else [name]),
         ranked_by=None if guess.is_rank_known else name,
         is_view=guess.rank > 0,
+        lists=min(guess.lists, guess.rank),
     )
 
 

@@ -107,8 +107,7 @@ class Frame(Scope):
             case ast.Expr(ast.Call() as call):
                 self.evaluate(call)
             case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
-                is_unpacked = isinstance(target, ast.Tuple | ast.List)
-                self.assign(target, self.evaluate(as_tuple(value) if is_unpacked else value))
+                self.assign(target, self.evaluate(value))
             case ast.Assign(targets, value):
                 thing = self.kept(self.evaluate(value), getattr(targets[0], "id", "value"))
                 for target in targets:
@@ -217,11 +216,8 @@ class Frame(Scope):
                     continue
                 writer.line, (name, item) = statement.lineno, lists[statement]
                 value = as_value(self.evaluate(item))
-                if (
-                    value.rank
-                    and value.is_view
-                    and any(s not in lists for s in loop.body[loop.body.index(statement) :])
-                ):
+                is_last = all(later in lists for later in loop.body[loop.body.index(statement) :])
+                if value.rank and value.is_view and not is_last:
                     raise Obstacle("a row may change after it is put in a list")
                 cast(Collector, self.read(name)).add(place, run.count, value)
         for name, _ in lists.values():
