@@ -6,11 +6,13 @@ array, or the value on entry of the integer parameter that has its name. A scala
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, is_dataclass, replace
+from typing import Any
 
 from tc_onnx.errors import InputError
 from tc_onnx.lang.ir import Const, Expr, Read, Tensor, call, cast
+from tc_onnx.lang.traverse import rewrite
 
 
 class Refusal(InputError):
@@ -88,6 +90,25 @@ class Program:
     body: Block
     returned: tuple[Tensor, ...] = ()  # variables, as they are at the end; several make a tuple
     counts_from_the_end: bool = False  # whether a subscript of -1 means the last element, as in Python
+
+    def mapped(self, rule: Callable[[Expr], Expr]) -> Program:
+        """Applies a rule to every part of every expression, the parameters' extents among them."""
+
+        def resized(tensor: Tensor) -> Tensor:
+            return Tensor(tensor.name, tensor.dtype, tuple(rewrite(extent, rule) for extent in tensor.shape))
+
+        def changed(part: Any) -> Any:
+            match part:
+                case Expr():
+                    return rewrite(part, lambda x: resized(x.tensor)(*x.subscripts) if isinstance(x, Read) else rule(x))
+                case Tensor():
+                    return resized(part)
+                case tuple():
+                    return tuple(map(changed, part))
+            return replace(part, **{k: changed(v) for k, v in vars(part).items()}) if is_dataclass(part) else part
+
+        program: Program = changed(self)
+        return program
 
 
 def counted(line: int, counter: Tensor, start: Expr, stop: Expr, step: Expr, body: Block) -> Block:

@@ -1,0 +1,139 @@
+"""Fits a lifted program to the arrays and sizes of a call."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from tc_onnx.errors import InputError
+from tc_onnx.lang.algebra import Simplifier, product, ravel, unravel
+from tc_onnx.lang.dtypes import INDEX
+from tc_onnx.lang.ir import Const, Expr, Read, Statement, Tensor, Var, index, select
+from tc_onnx.lang.printer import format_expression
+from tc_onnx.lang.transform import value_of, with_value
+from tc_onnx.lang.traverse import fresh_names, rewrite_reads, substitute
+from tc_onnx.lifting.guards import rewritten
+from tc_onnx.lifting.integers import FALSE, TRUE, both
+from tc_onnx.lifting.lifted import Argument, Lifted
+from tc_onnx.lifting.polyhedra import Points
+from tc_onnx.lifting.tidying.inlining import as_outputs, inlined
+
+Shapes = Mapping[str, Sequence[int]]
+
+
+def pinned(lifted: Lifted, shapes: Shapes, sizes: Mapping[str, int]) -> Lifted:
+    """With numbers for all sizes, and whole arrays for inputs and outputs. What is not given is worked out."""
+    values = size_values(lifted, shapes, sizes)
+    lifted = bound(lifted, values)
+    for argument in lifted.arguments:
+        if isinstance(argument.value, Tensor) and (name := argument.parameter.name) in shapes:
+            _require_fit(argument, argument.value, tuple(shapes[name]))
+    return with_whole_arrays(lifted, {name: tuple(map(index, shape)) for name, shape in shapes.items()})
+
+
+def size_values(lifted: Lifted, shapes: Shapes, sizes: Mapping[str, int]) -> dict[str, int]:
+    """A size that nothing states is taken to be the one at which the loops cover an array."""
+    values = {
+        a.parameter.name: int(a.parameter.default)
+        for a in lifted.arguments
+        if isinstance(a.value, Var) and a.parameter.default is not None
+    }
+    values |= sizes
+    stated, covered = [], []
+    for argument in lifted.arguments:
+        if isinstance(corner := argument.value, Tensor) and (shape := shapes.get(corner.name)) is not None:
+            declared = argument.parameter.tensor.shape
+            stated += zip(declared, [math.prod(shape)] if argument.parameter.is_flat else shape, strict=False)
+            is_alike = len(corner.shape) == len(shape)
+            covered += (
+                zip(corner.shape, shape, strict=True) if is_alike else [(product(corner.shape), math.prod(shape))]
+            )
+    while found := next(filter(None, (_solved(*pair, values) for pair in (*stated, *covered))), None):
+        values |= found
+    if lacking := [size.name for size in lifted.sizes if size.name not in values]:
+        advice = f"give the arrays' shapes with --input-shapes, or a size with --dim {lacking[0]}=N"
+        raise InputError(f"this needs a number for the size{'s' * (len(lacking) > 1)} {', '.join(lacking)}; {advice}")
+    return {size.name: values[size.name] for size in lifted.sizes}
+
+
+def bound(lifted: Lifted, values: Mapping[str, int]) -> Lifted:
+    """Puts numbers for some or all of the sizes."""
+    if negative := next((name for name, value in values.items() if value < 0), None):
+        raise InputError(f"'{negative}' is a size, so it must not be negative")
+    numbers = {Var(name, INDEX): index(value) for name, value in values.items()}
+    conditions = {Simplifier()(substitute(condition, numbers)): condition for condition in lifted.conditions}
+    if FALSE in conditions:
+        at = ", ".join(
+            f"{size.name} = {values[size.name]}" for size in lifted.sizes if size in conditions[FALSE].variables
+        )
+        raise InputError(f"the loops need {format_expression(conditions[FALSE])} to stay inside their arrays, but {at}")
+    lifted = lifted.with_sizes(numbers)
+    statements = tuple(map(_pruned, lifted.statements))
+    return replace(lifted, statements=statements, conditions=tuple(each for each in conditions if each is not TRUE))
+
+
+def with_whole_arrays(lifted: Lifted, shapes: Mapping[str, tuple[Expr, ...]]) -> Lifted:
+    """Each of those arrays is an input in that shape, and if it is updated, an output too."""
+    names = fresh_names("corner", lifted.names)
+    for position, argument in enumerate(lifted.arguments):
+        corner = argument.value
+        if not isinstance(corner, Tensor) or shapes.get(corner.name, corner.shape) == corner.shape:
+            continue
+        whole, is_flat = (
+            Tensor(corner.name, corner.dtype, shapes[corner.name]),
+            len(argument.parameter.tensor.shape) == 1,
+        )
+        updated = argument.updated and Tensor(argument.updated.name, corner.dtype, whole.shape)
+        part = Tensor(next(names), corner.dtype, corner.shape)
+
+        def moved(read: Read, corner: Tensor = corner, whole: Tensor = whole, is_flat: bool = is_flat) -> Expr:
+            at = unravel(ravel(read.subscripts, corner.shape), whole.shape) if is_flat else read.subscripts
+            return whole(*at) if read.tensor is corner else read
+
+        inner = lifted.with_tensors(lambda tensor, old=argument.updated, new=part: new if tensor is old else tensor)  # type: ignore[misc]
+        statements = [with_value(each, rewrite_reads(each.value, moved)) for each in inner.statements]
+        statements += [_put_back(part, whole, updated, lifted.names, is_flat=is_flat)] if updated else []
+        arguments = list(lifted.arguments)
+        arguments[position] = Argument(argument.parameter, whole, updated)
+        lifted = replace(lifted, arguments=tuple(arguments), statements=tuple(statements))
+    return replace(lifted, statements=tuple(as_outputs(inlined(lifted.statements, lifted.outputs), lifted.outputs)))
+
+
+def _put_back(part: Tensor, whole: Tensor, updated: Tensor, taken: Sequence[str], *, is_flat: bool) -> Statement:
+    indices = tuple(Var(name, INDEX) for name, _ in zip(fresh_names("i", taken), whole.shape, strict=False))
+    if is_flat:
+        position = ravel(indices, whole.shape)
+        inside, new = position < product(part.shape), part(*unravel(position, part.shape))
+    else:
+        inside, new = both(*(i < extent for i, extent in zip(indices, part.shape, strict=True))), part(*indices)
+    statement = Statement(updated, indices, new)
+    return with_value(statement, select(inside, new, whole(*indices)))
+
+
+def _pruned(statement: Statement) -> Statement:
+    statement = with_value(statement, statement.value)
+    points = Points.within(statement.extents)
+    return with_value(statement, rewritten([statement.value], points)[0]) if points else statement
+
+
+def _solved(extent: Expr, number: int, values: Mapping[str, int]) -> dict[str, int]:
+    """The one size in the extent that has no value yet, if some value makes the two equal."""
+    match [size.name for size in extent.variables if size.name not in values]:
+        case [name]:
+            value = (
+                bisect_right(range(2 * number + 64), number, key=lambda n: value_of(extent, {**values, name: n})) - 1
+            )
+            return {name: value} if value >= 0 and value_of(extent, {**values, name: value}) == number else {}
+    return {}
+
+
+def _require_fit(argument: Argument, corner: Tensor, shape: tuple[int, ...]) -> None:
+    parameter = argument.parameter
+    declared = parameter.tensor.shape
+    if not parameter.is_flat and len(shape) != len(declared):
+        raise InputError(f"'{corner.name}' has rank {len(declared)}, not {len(shape)}")
+    given, used = ([math.prod(shape)], [math.prod(corner.sizes)]) if len(declared) == 1 else (list(shape), corner.sizes)
+    for size, extent, least in zip(given, declared, used, strict=True):
+        if size < least or (isinstance(extent, Const) and size != extent.value):
+            wanted = "x".join(map(str, corner.sizes))
+            raise InputError(f"'{corner.name}' is {'x'.join(map(str, shape))}, but the loops take it for {wanted}")
