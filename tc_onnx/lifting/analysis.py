@@ -6,12 +6,11 @@ from dataclasses import replace
 from tc_onnx.lang.algebra import product, unravel
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Expr, Read, Statement, Tensor, Var, const
-from tc_onnx.lang.scatters import conjuncts
 from tc_onnx.lang.traverse import rewrite_reads, substitute
 from tc_onnx.lifting.dataflow import Dataflow
-from tc_onnx.lifting.extents import at_least, counted_from_the_start, inferred, valid_sizes
+from tc_onnx.lifting.extents import at_least, conditions_on, counted_from_the_start, inferred
 from tc_onnx.lifting.flat import unflattened
-from tc_onnx.lifting.integers import TRUE, Index, fresh_name
+from tc_onnx.lifting.integers import Index, fresh_name
 from tc_onnx.lifting.lifted import Argument, Lifted
 from tc_onnx.lifting.naming import named
 from tc_onnx.lifting.polyhedra import Points, limited_effort
@@ -43,11 +42,11 @@ def analysed(program: Program, assumed: Sequence[Expr] = ()) -> Lifted:
         shaped.resize(inferred(shaped.writes, arrays, stated, naturals))
 
         sizes += [extent for variable in shaped.now.values() for extent in variable.shape]
-        valid = valid_sizes(shaped.writes, sizes) & Points.where(*assumed)
-        lifted = _solved(program, shaped, integers, valid)
-        conditions = tuple(part for part in conjuncts(valid.condition(at_least(0, sizes))) if part is not TRUE)
+        conditions = conditions_on(sizes, shaped.writes)
+        valid = at_least(0, sizes) & Points.where(*assumed, *conditions)
+        lifted = _solved(program, shaped, integers, valid.hull())  # which keeps the cases of empty loops out of guards
         statements = tuple(tidied(lifted.statements, lifted.outputs, valid))
-        return named(replace(lifted, statements=statements, conditions=conditions))
+        return named(replace(lifted, statements=statements, conditions=(*assumed, *conditions)))
 
 
 class _Shaping:

@@ -10,7 +10,7 @@ from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Expr, Read, Tensor, Var, call, index, select
 from tc_onnx.lang.traverse import walk
 from tc_onnx.lifting.guards import rewritten
-from tc_onnx.lifting.integers import indices_in, is_affine, simplified
+from tc_onnx.lifting.integers import indices_in, is_affine, negation, simplified, stem
 from tc_onnx.lifting.polyhedra import Points
 from tc_onnx.lifting.program import Refusal
 from tc_onnx.lifting.writes import Write
@@ -72,19 +72,20 @@ def inferred(
     return {extent: _largest(found, naturals) for extent, found in ends.items() if isinstance(extent, Var) and found}
 
 
-def valid_sizes(writes: Sequence[Write], sizes: Sequence[Expr]) -> Points:
-    """Those at which no affine subscript leaves its array."""
+def conditions_on(sizes: Sequence[Expr], writes: Sequence[Write]) -> list[Expr]:
+    """What the sizes must meet for no affine subscript to leave its array."""
     valid = naturals = at_least(0, sizes)
-    of_use = at_least(_SMALLEST_OF_USE, sizes)
+    of_use, conditions = at_least(_SMALLEST_OF_USE, sizes), []
     for write in writes:
         for read, points in write.accesses(naturals).items():
-            for subscript, extent in zip(read.subscripts, read.tensor.shape, strict=True):
-                outside = points.arms(call("or", subscript < 0, subscript >= extent))[0]
-                if is_affine(subscript) and outside:
-                    valid -= outside.image({})
+            pairs = zip(read.subscripts, read.tensor.shape, strict=True)
+            for strays in (test for at, extent in pairs if is_affine(at) for test in (at < 0, at >= extent)):
+                if valid & (outside := points & Points.where(strays)):
+                    valid -= (faulty := outside.image({}))
                     if not valid & of_use:
-                        raise Refusal(write.line, f"a subscript here may lie outside '{read.tensor.name}'")
-    return valid
+                        raise Refusal(write.line, f"a subscript here may lie outside '{stem(read.tensor.name)}'")
+                    conditions.append(negation(faulty.condition(naturals)))
+    return conditions
 
 
 def not_negative(extent: Expr, sizes: Points) -> Expr:

@@ -13,8 +13,6 @@ from tc_onnx.lang.traverse import substitute
 from tc_onnx.lifting.integers import FALSE, TRUE, Index, indices_in, is_affine, linear, simplified
 from tc_onnx.lifting.program import Refusal
 
-_OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
-
 
 @dataclass(frozen=True)
 class Level:
@@ -75,8 +73,6 @@ def _trips(line: int, condition: Expr, done: Var) -> Expr:
     match condition:
         case _ if condition is FALSE:
             return index(0)
-        case Call("not", (Call(op, args),)) if op in _OPPOSITES:
-            return _trips(line, call(_OPPOSITES[op], *args), done)
         case Call("lt" | "le" | "gt" | "ge" | "ne" as op, (left, right)) if left.dtype == INDEX:
             gap = linear(right - left if op in ("lt", "le") else left - right)
             change, first = gap.collect(done)

@@ -14,6 +14,7 @@ TRUE, FALSE = const(True, BOOL), const(False, BOOL)
 _SERIALS = count()
 _ANY = Range(index(-(1 << 40)), index(1 << 40))
 _WRAPPING = ("add", "sub", "neg", "mul")  # the low bits of their results come from the low bits of their operands
+_OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
 _EXACT = (*_WRAPPING, *DIVISIONS, *COMPARISONS, "min", "max", "abs")
 
 
@@ -89,6 +90,8 @@ def settled(node: Expr) -> Expr:
         case "select", _ if node.dtype == BOOL and all(map(is_affine, node.args)):
             condition, chosen, otherwise = node.args
             result = either(both(condition, chosen), both(negation(condition), otherwise))
+        case "not", _:
+            result = negation(node.args[0])
         case "cast", [Expr() as value]:
             result = value
         case "shift_left" | "shift_right", [Expr() as value, Const(bits)] if 0 <= bits < 31:
@@ -116,6 +119,10 @@ def negation(condition: Expr) -> Expr:
             return const(not holds, BOOL)
         case Call("not", (inner,)):
             return inner
+        case Call("and" | "or" as op, parts):
+            return call("or" if op == "and" else "and", *map(negation, parts))
+        case Call(op, (left, right)) if op in _OPPOSITES and not left.dtype.is_float:
+            return call(_OPPOSITES[op], left, right)
     return call("not", condition)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tc_onnx.errors import InputError
-from tc_onnx.lang.algebra import Simplifier, product, ravel, unravel
+from tc_onnx.lang.algebra import Simplifier, address, product, ravel, unravel
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Const, Expr, Read, Statement, Tensor, Var, index, select
 from tc_onnx.lang.printer import format_expression
@@ -74,29 +74,27 @@ def bound(lifted: Lifted, values: Mapping[str, int]) -> Lifted:
 
 def with_whole_arrays(lifted: Lifted, shapes: Mapping[str, tuple[Expr, ...]]) -> Lifted:
     """Each of those arrays is an input in that shape, and if it is updated, an output too."""
-    names = fresh_names("corner", lifted.names)
-    for position, argument in enumerate(lifted.arguments):
-        corner = argument.value
-        if not isinstance(corner, Tensor) or shapes.get(corner.name, corner.shape) == corner.shape:
-            continue
-        whole, is_flat = (
-            Tensor(corner.name, corner.dtype, shapes[corner.name]),
-            len(argument.parameter.tensor.shape) == 1,
-        )
-        updated = argument.updated and Tensor(argument.updated.name, corner.dtype, whole.shape)
-        part = Tensor(next(names), corner.dtype, corner.shape)
-
-        def moved(read: Read, corner: Tensor = corner, whole: Tensor = whole, is_flat: bool = is_flat) -> Expr:
-            at = unravel(ravel(read.subscripts, corner.shape), whole.shape) if is_flat else read.subscripts
-            return whole(*at) if read.tensor is corner else read
-
-        inner = lifted.with_tensors(lambda tensor, old=argument.updated, new=part: new if tensor is old else tensor)  # type: ignore[misc]
-        statements = [with_value(each, rewrite_reads(each.value, moved)) for each in inner.statements]
-        statements += [_put_back(part, whole, updated, lifted.names, is_flat=is_flat)] if updated else []
-        arguments = list(lifted.arguments)
-        arguments[position] = Argument(argument.parameter, whole, updated)
-        lifted = replace(lifted, arguments=tuple(arguments), statements=tuple(statements))
+    for argument in lifted.arguments:
+        if isinstance(corner := argument.value, Tensor) and shapes.get(corner.name, corner.shape) != corner.shape:
+            lifted = _with_whole(lifted, argument, corner, Tensor(corner.name, corner.dtype, shapes[corner.name]))
     return replace(lifted, statements=tuple(as_outputs(inlined(lifted.statements, lifted.outputs), lifted.outputs)))
+
+
+def _with_whole(lifted: Lifted, argument: Argument, corner: Tensor, whole: Tensor) -> Lifted:
+    is_flat = len(argument.parameter.tensor.shape) == 1
+    part = Tensor(next(fresh_names("corner", lifted.names)), corner.dtype, corner.shape)
+
+    def moved(read: Read) -> Expr:
+        if read.tensor is not corner:
+            return read
+        return whole(*(unravel(address(read), whole.shape) if is_flat else read.subscripts))
+
+    renamed = lifted.with_tensors(lambda tensor: part if tensor is argument.updated else tensor)
+    statements = [with_value(statement, rewrite_reads(statement.value, moved)) for statement in renamed.statements]
+    updated = argument.updated and Tensor(argument.updated.name, whole.dtype, whole.shape)
+    statements += [_put_back(part, whole, updated, renamed.names, is_flat=is_flat)] if updated else []
+    arguments = (Argument(each.parameter, whole, updated) if each == argument else each for each in lifted.arguments)
+    return replace(lifted, arguments=tuple(arguments), statements=tuple(statements))
 
 
 def _put_back(part: Tensor, whole: Tensor, updated: Tensor, taken: Sequence[str], *, is_flat: bool) -> Statement:

@@ -96,6 +96,10 @@ class Points:
     def implies(self, condition: Expr) -> bool:
         return not self & Points(_possibly(condition, False))
 
+    def hull(self) -> Points:
+        """A convex set that holds this one."""
+        return Points(self._set.remove_divs().simple_hull().to_set())
+
     def without(self, variables: Iterable[Expr]) -> Points:
         """What holds of the other variables, for some value of these."""
         return Points(reduce(isl.Set.project_out_param_id, map(_id, variables), self._set).coalesce())

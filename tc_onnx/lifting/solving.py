@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from tc_onnx.lang.algebra import Simplifier, is_call, ravel, unravel
+from tc_onnx.lang.algebra import is_call, ravel, unravel
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Expr, Read, Reduction, Statement, Tensor, Var, call, identity, index, select
 from tc_onnx.lang.traverse import reads, substitute
 from tc_onnx.lifting.charts import Chart, chart
 from tc_onnx.lifting.dataflow import END, Dataflow, Epochs, Equation, Source, stand_ins
-from tc_onnx.lifting.guards import by_cases, may_fault, rewritten
+from tc_onnx.lifting.guards import by_cases, rewritten
 from tc_onnx.lifting.integers import FALSE, TRUE, Index, fresh_name, simplified, stem
 from tc_onnx.lifting.polyhedra import Points
 from tc_onnx.lifting.program import Refusal
@@ -152,10 +152,9 @@ class Solver:
             self._open.pop()
 
     def _add(self, equation: Equation, box: Chart, points: Points, value: Expr, reduction: Reduction | None) -> Read:
-        """Writes a statement. Nothing reads an assignment outside its points, so it needs a guard only against faults."""
-        value, everywhere = simplified(substitute(value, box.counters)), self._sizes & Points.within(box.extents)
-        inside = points.at(box.counters).condition(everywhere)
-        if inside is not TRUE and (reduction or may_fault(value, everywhere, Simplifier.over(box.extents))):
+        """Writes a statement over the box, which has the value at those points."""
+        value = simplified(substitute(value, box.counters))
+        if (inside := points.at(box.counters).condition(self._sizes & Points.within(box.extents))) is not TRUE:
             value = select(inside, value, identity(reduction or "add", value.dtype))
         target = Tensor(fresh_name(equation.target.tensor.name), value.dtype, tuple(box.kept.values()))
         reduced, origins = tuple(box.reduced.items()), frozenset([equation.line])
