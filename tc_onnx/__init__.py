@@ -3,7 +3,7 @@
 The names below are the whole public interface. Submodules may change in any release.
 """
 
-from tc_onnx.api import Result, load, make_node, optimize
+from tc_onnx.api import Result, lift, load, make_node, optimize
 from tc_onnx.errors import Error, InputError, InternalError, RunError
 from tc_onnx.layers.database import database
 from tc_onnx.layers.functions import autotune, compile, define, make_autograd
@@ -32,6 +32,7 @@ __all__ = [
     "database",
     "decode",
     "define",
+    "lift",
     "load",
     "make_autograd",
     "make_node",

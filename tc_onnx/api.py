@@ -1,7 +1,7 @@
 """The public functions. The compiler is imported only once one of them is called."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from os import PathLike
@@ -10,7 +10,7 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from tc_onnx.errors import system_failures
+from tc_onnx.errors import RunError, system_failures
 from tc_onnx.options import DEFAULT_BUDGET, Options, check_threads, checked_range, checked_sizes
 
 StrPath = str | PathLike[str]
@@ -90,6 +90,15 @@ def load(bundle: StrPath, *, threads: int | None = None) -> Any:
     from tc_onnx.bundle.loading import open_bundle
 
     return open_bundle(Path(bundle), threads)
+
+
+def lift(function: Callable[..., Any]) -> Any:
+    """Makes a function's loops over NumPy arrays run as compiled kernels. The result has `autotune` and `source`."""
+    try:
+        from tc_onnx.layers.lifted import LiftedFunction
+    except ModuleNotFoundError as error:
+        raise RunError(f"lifting needs {error.name}; install tc-onnx with its extra 'lift'") from None
+    return LiftedFunction(function)
 
 
 def make_node(
