@@ -63,6 +63,7 @@ class Record:
     budget: float  # of the whole run that found it
     is_estimate: bool = False  # whether the seconds are the cost model's, and no candidate was run
     variants: Variants = field(default_factory=dict)  # where other sizes have a faster schedule
+    curve: tuple[tuple[int, float], ...] = ()  # candidates tried so far, and the best seconds so far
 
     @property
     def timing(self) -> dict[str, float | None]:
@@ -71,7 +72,9 @@ class Record:
 
     def to_json(self) -> str:
         data = {"format": FORMAT, **asdict(self), **self.timing}
-        del data["is_estimate"], data["variants"]
+        del data["is_estimate"], data["variants"], data["curve"]
+        if self.curve:
+            data["curve"] = self.curve
         if self.variants:
             data["variants"] = [{"sizes": sizes, "schedule": schedule} for sizes, schedule in self.variants.items()]
         return json.dumps(data, indent=1) + "\n"
@@ -91,6 +94,7 @@ class Record:
             float(data["budget"]),
             _ESTIMATE in data,
             {tuple(map(int, each["sizes"])): _schedule(each["schedule"]) for each in data.get("variants", [])},
+            tuple((int(tried), float(seconds)) for tried, seconds in data.get("curve", [])),
         )
 
 

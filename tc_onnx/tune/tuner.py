@@ -36,6 +36,7 @@ class Tuner:
         self._spent = 0.0
         self._results: dict[Workload, Tuned | Failure] = {}
         self._verdicts: dict[Key, int] = {}
+        self._curves: dict[Workload, list[tuple[int, float]]] = {}
 
     def tune(self, uses: Mapping[Workload, int]) -> dict[Workload, Tuned | Failure]:
         """The best kernel for each workload, given how often the model runs it. None is tuned twice."""
@@ -122,7 +123,9 @@ class Tuner:
             tried = sum(len(c.kernels) for c in contests)
             self.progress(f"Tuning {contest.workload.name}, {tried} candidates so far", self._spent / self.budget)
             started = time.monotonic()
+            curve = self._curves.setdefault(contest.workload, [(len(contest.kernels), min(contest.times.values()))])
             contest.generation(SEARCH_ROUNDS)
+            curve.append((len(contest.kernels) + len(contest.failures), min([curve[-1][1], *contest.times.values()])))
             elapsed = time.monotonic() - started
             spent[contest] += elapsed
             self._spent += elapsed
@@ -184,6 +187,7 @@ class Tuner:
             len(contest.kernels) + len(contest.failures),
             self.budget,
             is_estimate,
+            curve=tuple(self._curves.get(contest.workload, ())),
         )
         kernel, variants = combined or (contest.winner, {})
         return Tuned(kernel, replace(record, variants=variants))
