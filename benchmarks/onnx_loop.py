@@ -48,7 +48,7 @@ class Stacked(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         rows = []
         for row in x:
-            rows.append(torch.softmax(self.linear(row), 0))  # noqa: PERF401
+            rows.append(torch.softmax(self.linear(row), 0))
         return torch.stack(rows)
 
 

@@ -21,8 +21,8 @@ from tc_onnx.lang.ir import Expr, Var, index
 _FIRST_OPSET_WITH_SEQUENCES = 11
 _FIRST_OPSET_WITH_UNBATCHED_SCAN = 9
 _SCAN_LISTS = ("axes", "directions")
-_ANY_NUMBER = Range(index(-1 << 40), index(1 << 40))
-_ANY_ITERATION = Range(index(0), index(1 << 62))
+_UNBOUNDED = Var("unbounded", INDEX)
+_ANY_NUMBER, _ANY_ITERATION = Range(0 - _UNBOUNDED, _UNBOUNDED), Range(index(0), _UNBOUNDED)
 
 
 class LoopAnalysis:
@@ -62,6 +62,8 @@ class LoopAnalysis:
             )
         loop = self._new_loop(trips)
         with graph.variables.assuming({loop.iteration: _span(trips)}):
+            if any(graph.may_wrap(initials[n], value) for n, value in counters(loop.iteration + 1).items()):
+                raise Unknown("it has a counter that may overflow")
             body = self._started(node, loop.iteration, counters(loop.iteration))
             outputs = [name or body.new_name() for name in finals]
             outputs += [body.new_name() for _ in body.outputs[1 + len(outputs) :]]
@@ -89,7 +91,7 @@ class LoopAnalysis:
                 following = self.graph.expressions(body.outputs[1 + n])
                 if following is not None and following.shape == starts[n].shape:
                     steps[n] = self.graph.variables.simplify(following.item() - symbol)
-        return {n: step for n, step in steps.items() if step.variables.isdisjoint(ranges)}
+        return {n: step for n, step in steps.items() if step.variables.isdisjoint(ranges) and self._is_outer(step)}
 
     def _started(self, node: Node, iteration: Var, counters: Mapping[int, Expr]) -> Iteration:
         """An iteration of a Loop, whose inputs are described."""
@@ -189,10 +191,15 @@ class LoopAnalysis:
             raise Unknown("it carries a value whose shape may change between iterations")
 
     def _new_loop(self, trips: Expr) -> Loop:
-        if not trips.variables.isdisjoint(self._iterations):
+        if not trips.variables.isdisjoint(self._iterations) or not self._is_outer(trips):
             raise Unknown("its trip count changes between iterations")
         self._iterations = self._iterations | {(iteration := self._variable()): trips}
         return Loop(iteration, trips, self._iterations)
+
+    def _is_outer(self, expr: Expr) -> bool:
+        """Whether none of its sizes first appears in a body, where each iteration may give it another value."""
+        origins = self.graph.variables.origins
+        return not any(self.graph.is_inner(origins[variable].value) for variable in expr.variables & origins.keys())
 
     def _new_iteration(self, node: Node) -> Iteration:
         scope = f"{self.graph.model.unused_prefix}loop{next(self._serials)}/"

@@ -39,6 +39,8 @@ def follow_sizes(node: Node, graph: Graph, evaluator: Evaluator) -> list[Array] 
         return None
     if any(array.size > MOST_SIZES for array in arrays):
         return None
+    if any(graph.may_wrap(node.outputs[0], value) for array in arrays for value in array.flat):
+        return None
     if any(value.variables for array in arrays for value in array.flat):
         graph.arithmetic.update(zip(node.outputs, arrays, strict=True))
         return None

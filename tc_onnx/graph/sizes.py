@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from tc_onnx.lang.algebra import Range, Simplifier, is_call, product
+from tc_onnx.lang.algebra import Bounds, Range, Simplifier, is_call, product
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Var, call, index
 from tc_onnx.lang.linear import Linear
@@ -14,6 +14,7 @@ from tc_onnx.lang.linear import Linear
 Extents = tuple[Expr, ...]
 
 RANK = -1  # as the axis of an Origin: not even the number of dimensions is known
+_ENORMOUS = 1 << 28
 
 
 class Origin(NamedTuple):
@@ -58,6 +59,12 @@ class Sizes:
 
     def lowest(self, expr: Expr) -> float:
         return max(self.simplify.bounds(expr)[0], 0 if expr in self._extents else -math.inf)
+
+    def plausible_bounds(self, expr: Expr) -> Bounds:
+        """Its bounds where no size is enormous."""
+        ranges = self.simplify.ranges
+        sizes = expr.variables.union(*(end.variables for span in ranges.values() for end in span))
+        return Simplifier(dict.fromkeys(sizes, Range(index(0), index(_ENORMOUS))) | ranges).bounds(expr)
 
     def require_equal(self, a: Expr, b: Expr) -> None:
         """A variable gives way to an extent that was known before it."""

@@ -11,7 +11,7 @@ from onnx import helper
 from tc_onnx.graph.loops import Loop
 from tc_onnx.graph.model import Array, Model, Node
 from tc_onnx.graph.sizes import Extents, Sizes
-from tc_onnx.lang.dtypes import BOOL, BY_NAME, FLOAT, INDEX, DType
+from tc_onnx.lang.dtypes import BOOL, BY_NAME, FLOAT, INDEX, INT32, DType
 from tc_onnx.lang.ir import Const, Expr, Var, const, index
 
 DTYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in BY_NAME.values()}
@@ -52,6 +52,13 @@ class Graph:
     def element(self, name: str) -> int:
         """A tensor's element type."""
         return self.types[name].tensor_type.elem_type
+
+    def may_wrap(self, name: str, value: Expr) -> bool:
+        """Whether an element of a value that a loop computes from its iteration may outgrow the value's 32 bits."""
+        if self.element(name) != onnx.TensorProto.INT32 or value.variables.issubset(self.variables.origins):
+            return False
+        low, high = self.variables.plausible_bounds(value)
+        return value.dtype == INDEX and not INT32.limits[0] <= low <= high <= INT32.limits[1]
 
     def within(self, node: Node) -> Iterator[Node]:
         """The nodes in the body of a call or a loop, at any depth."""

@@ -41,6 +41,7 @@ def counting(comparison):
 
 
 ELEMENT = "row = Gather(x, i)  e = Gather(row, j)  a = Unsqueeze(i, both)  b = Unsqueeze(j, both) "
+PLACE = "at = Concat<axis = 1>(a, b)  r = Unsqueeze(e, first) "
 LIFTED = {
     "scan output": loop("z", 'n, ""', "", ROW + "t = Softmax(row)", "t"),
     "iteration as a number": loop("z", 'n, ""', "", "f = Cast<to = 1>(i)  t = Mul(f, v)", "t"),
@@ -58,6 +59,18 @@ LIFTED = {
     "low record": folding(ROW + "c = Greater(s, row)  t = Where(c, row, s)"),
     "any": "none = Greater(v, half)" + folding(ROW + "c = Greater(row, half)  t = Or(s, c)", "none"),
     "integers": folding("square = Mul(i, i)  t = Add(s, square)", "two"),
+    "wrapping": folding(
+        "a = Cast<to = 6>(i)  k = Constant<value = int32 {1000000007}>()  b = Mul(a, k)  c = Cast<to = 7>(b)"
+        " t = Min(s, c)",
+        "two",
+    ),
+    "many choices": folding(
+        ROW + "s0 = Identity(s)  c = Less(row, half)"
+        + "".join(f" a{n} = Add(s{n}, row)  s{n + 1} = Where(c, a{n}, s{n})" for n in range(12)) + " t = Identity(s12)"
+    ),
+    "long way": folding(
+        "r0 = Gather(s, i)" + "".join(f" r{n + 1} = Sin(r{n})" for n in range(60)) + put("t", "s", "i", "r60"), "y"
+    ),
     "rows written": folding(ROW + "r = Exp(row)" + put("t", "s", "i", "r"), "y"),
     "own row": folding("own = Gather(s, i)  r = Softmax(own)" + put("t", "s", "i", "r"), "y"),
     "next row": "m = Sub(n, one)" + folding(NEXT + "r = Gather(s, after)" + put("t", "s", "i", "r"), "y", "m"),
@@ -82,7 +95,7 @@ LIFTED = {
     ),
     "nested writes": "m = Size(v)"
     + folding(
-        loop("t", "m, , s", "u", ELEMENT + "at = Concat<axis = 1>(a, b)  r = Unsqueeze(e, first) w = ScatterND(u, at, r)", "w", "j"),
+        loop("t", "m, , s", "u", ELEMENT + PLACE + "w = ScatterND(u, at, r)", "w", "j"),
         "y",
     ),
     "nested sums": "m = Size(v)  column = ReduceSum<keepdims = 0>(y, second)"
@@ -106,8 +119,16 @@ REFUSED = {
     "halves": ("h = Cast<to = 10>(v)" + folding("t = Add(s, h)", "h"), "16-bit"),
     "trips from data": ("m = ArgMax<keepdims = 0>(v)" + folding("t = Add(s, v)", trips="m"), "trip count is not known"),
     "condition from data": (
-        loop("z", "n, yes, v", "s", "t = Add(s, v)  m = ReduceMax<keepdims = 0>(t)  on = Less(m, half)", "t", "i", "on"),
+        loop("z", "n, yes, v", "s", "t = Add(s, v)  m = ReduceMax(t)  on = Less(m, half)", "t", "i", "on"),
         "condition is not known",
+    ),
+    "counted data": (
+        folding(ROW + "c = Less(row, half)  found = NonZero(c)  k = Size(found)  t = Add(s, k)", "zero"),
+        "has a NonZero",
+    ),
+    "long recurrence": (
+        folding("r0 = Neg(s)" + "".join(f" r{n + 1} = Sin(r{n})" for n in range(300)) + " t = Neg(r300)"),
+        "recurrence",
     ),
     "random": (folding("r = RandomUniformLike(v)  t = Add(s, r)"), "has a RandomUniformLike"),
     "no translation": (folding("r, at = TopK(v, second)  t = Add(s, r)"), "has a TopK"),
@@ -144,8 +165,8 @@ def test_a_loop_is_lifted(name, tmp_path):
 @pytest.mark.parametrize("name", LIFTED)
 def test_a_loop_is_lifted_for_any_number_of_rows(name, tmp_path):
     """With no rows, ONNX Runtime cannot join a sequence, and may not know a stack's other extents."""
-    can_be_empty = " t = " in LIFTED[name] and LIFTED[name].count("z = Loop") and ", yes, " in LIFTED[name]
-    assert_lifted(model(LIFTED[name], rows="rows"), tmp_path, map(with_rows, [5, 1, *[0] * bool(can_be_empty)]))
+    counts = [5, 1, 0] if "z = Loop(n, yes" in LIFTED[name] else [5, 1]
+    assert_lifted(model(LIFTED[name], rows="rows"), tmp_path, map(with_rows, counts))
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from tc_onnx.lang.transform import value_at
 from tc_onnx.lang.traverse import reads, rewrite_reads
 from tc_onnx.patterns.operator import Tensors
 
+_DEEPEST, _MOST_INLINED = 32, 256
 _LARGEST = 1 << 31  # of the numbers in a table that may become a formula, which must not overflow
 
 
@@ -50,27 +51,31 @@ class Body:
                 return cast(found, read.dtype)
             if (source := self.statements.get(read.tensor)) and not source.reduction:
                 found = self.resolved(simplify(value_at(source, read)), simplify)
-                return found if isinstance(found, Read) or not found.depends_on_data else read
+                if isinstance(found, Read) or (not found.depends_on_data and found.depth < _DEEPEST):
+                    return found
             return read
 
         return simplify(rewrite_reads(value, formula))
 
     def inlined(self, value: Expr, tensors: Container[Tensor], simplify: Simplifier) -> Expr:
-        """With the definitions of some tensors in place of their reads, except for reductions."""
+        """With the definitions of some tensors in place of their reads, except for reductions.
 
-        def definition(read: Read) -> Expr:
+        So it goes on with the reads that those bring, as long as the result stays small.
+        """
+
+        def definition(read: Read, depth: int) -> Expr:
             source = self.statements.get(read.tensor)
             if source is None or source.reduction or read.tensor not in tensors:
                 return read
-            if read not in done:
-                done[read] = visit(value_at(source, read))
-            return done[read]
+            if read not in done and (not depth or (depth < _DEEPEST and len(done) < _MOST_INLINED)):
+                done[read] = visit(value_at(source, read), depth + 1)
+            return done.get(read, read)
 
-        def visit(expr: Expr) -> Expr:
-            return simplify(rewrite_reads(simplify(expr), definition))
+        def visit(expr: Expr, depth: int) -> Expr:
+            return simplify(rewrite_reads(simplify(expr), lambda read: definition(read, depth)))
 
         done: dict[Read, Expr] = {}
-        return visit(value)
+        return visit(value, 0)
 
     def dependants(self, tensors: Iterable[Tensor], is_one: Callable[[Statement], bool] | None = None) -> set[Tensor]:
         """The tensors, the targets of the statements that are picked out, and all that is computed from either."""

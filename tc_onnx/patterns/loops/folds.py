@@ -1,6 +1,6 @@
 """A carried value into which each iteration folds a term, as in `total = total + x[i]`."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Set
 from dataclasses import dataclass
 
 from tc_onnx.lang.algebra import Simplifier, is_call
@@ -15,7 +15,6 @@ _OPERATORS: dict[Reduction, tuple[str, ...]] = {
     "min": ("min", "and"),
     "max": ("max", "or"),
 }
-_BEATS = {"min": ("lt", "le"), "max": ("gt", "ge")}
 
 
 @dataclass(frozen=True)
@@ -42,35 +41,34 @@ def find_fold(body: Body, current: Tensor, following: Expr, dependants: Containe
     return None
 
 
-@dataclass(frozen=True)
 class _Terms:
-    reduction: Reduction
-    element: Read
-    dependants: Container[Tensor]
-    simplify: Simplifier
+    def __init__(
+        self, reduction: Reduction, element: Read, dependants: Container[Tensor], simplify: Simplifier
+    ) -> None:
+        self.reduction, self.element, self.dependants, self.simplify = reduction, element, dependants, simplify
+        self.nothing = identity(reduction, element.dtype)
+        self._found: dict[tuple[Expr, frozenset[tuple[Var, Expr]]], Expr | None] = {}
 
     def of(self, value: Expr, known: Mapping[Var, Expr]) -> Expr | None:
         """What gives the value when it is folded into the element. Some indices are known where it is evaluated."""
-        nothing = identity(self.reduction, self.element.dtype)
-        if self._is_element(value, known):
-            return nothing
+        if (key := (value, frozenset(known.items()))) not in self._found:
+            self._found[key] = self.nothing if self._is_element(value, known) else self._of_call(value, known)
+        return self._found[key]
+
+    def _of_call(self, value: Expr, known: Mapping[Var, Expr]) -> Expr | None:
         match value:
             case Call("select", (condition, chosen, otherwise)) if self._is_free(condition):
                 indices = self.element.variables.difference(known)
                 a, b = self.of(chosen, {**known, **_equalities(condition, indices)}), self.of(otherwise, known)
                 return a and b and select(condition, a, b)
-            case Call("select", (Call(op, (left, right)), chosen, kept)) if self._is_element(kept, known):
-                beats, loses = (_BEATS.get(self.reduction, ()), _BEATS["max" if self.reduction == "min" else "min"])
-                is_record = (op in beats and (left, right) == (chosen, kept)) or (
-                    bool(beats) and op in loses and (left, right) == (kept, chosen)
-                )
-                if is_record and self._is_free(chosen):  # a NaN sets no record
-                    return select(call("eq", chosen, chosen), chosen, nothing)
+            case Call("select", (condition, chosen, kept)) if self._is_element(kept, known) and self._is_free(chosen):
+                if condition in _records(self.reduction, chosen, kept):  # which a NaN never sets
+                    return select(call("eq", chosen, chosen), chosen, self.nothing)
             case Call(op, (left, right)) if op in _OPERATORS[self.reduction]:
                 if op != "sub" and self._is_free(left):
                     left, right = right, left
                 if self._is_free(right) and (earlier := self.of(left, known)):
-                    if earlier is nothing:
+                    if earlier is self.nothing:
                         return call("neg", right) if op == "sub" else right
                     return call(op, earlier, right)
         return None
@@ -82,7 +80,15 @@ class _Terms:
         return self.simplify(substitute(value, known)) is self.simplify(substitute(self.element, known))
 
 
-def _equalities(condition: Expr, indices: frozenset[Var] | set[Var]) -> dict[Var, Expr]:
+def _records(reduction: Reduction, new: Expr, old: Expr) -> list[Expr]:
+    """The ways to ask whether a value is a new extreme."""
+    if reduction not in ("min", "max"):
+        return []
+    low, high = (new, old) if reduction == "min" else (old, new)
+    return [call("lt", low, high), call("le", low, high), call("gt", high, low), call("ge", high, low)]
+
+
+def _equalities(condition: Expr, indices: Set[Var]) -> dict[Var, Expr]:
     """The value that a condition leaves each of some indices."""
     pairs = (part.operands for part in conjuncts(condition) if is_call(part, "eq"))
     return {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import islice, product
 
 from tc_onnx.lang.algebra import Simplifier, is_call
 from tc_onnx.lang.dtypes import INDEX
@@ -10,6 +10,8 @@ from tc_onnx.lang.ir import Call, Const, Expr, Read, Tensor, Var, index
 from tc_onnx.lang.scatters import all_of, conjuncts
 from tc_onnx.lang.traverse import reads, substitute
 from tc_onnx.patterns.loops.body import Body, indices_of, redirected
+
+_MOST_CHANGES = 256  # their number may double with each choice
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ def find_slots(body: Body, current: Tensor, following: Expr) -> Slots | None:
     """`following` is an element after an iteration, in terms of the value before it."""
     extents, iteration = indices_of(current), body.loop.iteration
     simplify = body.simplifier(extents)
-    changes = list(_changes(following, simplify(current(*extents)), []))
+    changes = list(islice(_changes(following, simplify(current(*extents)), []), _MOST_CHANGES))
+    if len(changes) == _MOST_CHANGES:
+        return None
     for axis, (variable, extent) in enumerate(extents.items()):
         windows = [_window(guards, variable, {*extents}, iteration, simplify) for guards in changes]
         if None in windows or not (ends := [end for window in windows for end in window or ()]):
