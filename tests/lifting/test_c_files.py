@@ -177,6 +177,7 @@ def inside(statements):
     [
         ("while (n--) if (a[n]) break;", "'break' ends the loop"),
         ("while (n--) if (a[n]) return;", "'return' ends the loop"),
+        ("do " * 30 + "*a = 1;" + "while (n--);" * 30, "nested too deeply"),
         ("goto out; out:;", "'goto'"),
         ("switch (n) { case 1: *a = 0; }", "'switch'"),
         ("if (n) p = b; *p = 1;", "which array 'p' points into"),

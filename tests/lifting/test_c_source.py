@@ -11,8 +11,10 @@ import numpy as np
 import pytest
 
 from tc_onnx.lang.ir import Const
+from tc_onnx.lifting.checking import by_evaluating
 from tc_onnx.lifting.hints import Hints
 from tc_onnx.lifting.interpreter import run
+from tc_onnx.lifting.lift import lift
 from tc_onnx.lifting.sources.c import read
 
 HERE = Path(__file__).parent
@@ -100,3 +102,13 @@ def test_a_reading_does_what_gcc_does(compiled, path, name):
             np.testing.assert_allclose(actual, expected, rtol=4 * np.finfo(actual.dtype).eps)
         else:
             np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize(("path", "name"), cases(KERNELS))
+def test_a_lift_does_what_gcc_does(compiled, path, name):
+    program = read(path.read_text(), Hints(name))
+    ours, theirs = random_arguments(program), random_arguments(program)
+    results = by_evaluating()(lift(program), ours), run_compiled(compiled(path), path, program, theirs)
+    for actual, expected in zip([*ours, *results[0]], [*theirs, *results[1]], strict=True):
+        rounding = 16 * np.finfo(actual.dtype).eps if actual.dtype.kind == "f" else 0  # sums run in another order
+        np.testing.assert_allclose(actual, expected, rtol=rounding, atol=rounding)

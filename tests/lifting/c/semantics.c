@@ -211,6 +211,7 @@ float *returns_new_array(int n, float *a) {
     float *out;
     size_t bytes = n * sizeof(float);
     out = malloc(bytes);
+    if (!out) return NULL;
     for (int i = 0; i < n; i++) out[i] = 2 * a[i];
     return out;
 }

@@ -8,7 +8,9 @@ from tc_onnx.lang.ir import Call, Expr, Read, Tensor, Var, index
 from tc_onnx.lang.traverse import fresh_names, reads, rewrite_reads
 from tc_onnx.lifting.program import Allocate, Block, Branch, Skip, Step, Store, steps_in
 from tc_onnx.lifting.sources.c.arithmetic import converted, minus, plus, times
+from tc_onnx.lifting.sources.c.faults import Obstacle
 
+_MOST_COPIED_STEPS = 100_000
 _EXACT = {"add": plus, "sub": minus, "mul": times}
 
 
@@ -19,6 +21,7 @@ class Builder:
         self.prologue: list[Step] = []
         self.names: set[str] = set()
         self.unchanging: set[Tensor] = set()  # parameters that are numbers, and that nothing stores to
+        self._copied = 0
         self._is_on_entry = False
 
     def name(self, wanted: str) -> str:
@@ -82,6 +85,19 @@ class Builder:
     def extent(self, value: Expr, name: str) -> Expr:
         return in_sizes(value) if self._is_on_entry or self.is_fixed(value) else self.frozen(value, name)
 
+    def without_skips(self, block: Sequence[Step]) -> Block:
+        """The same steps, for a place where a `Skip` would end more than this block."""
+        self._copied += sum(1 for _ in steps_in(block))
+        if self._copied > _MOST_COPIED_STEPS:
+            raise Obstacle("'do' loops, calls or early returns are nested too deeply")
+        for at, step in enumerate(block):
+            if isinstance(step, Skip):
+                return tuple(block[:at])
+            if isinstance(step, Branch) and _may_skip(step):
+                arms = (self.without_skips((*arm, *block[at + 1 :])) for arm in (step.then, step.otherwise))
+                return (*block[:at], Branch(step.line, step.condition, *arms))
+        return tuple(block)
+
 
 def stored_in(block: Sequence[Step]) -> set[Tensor]:
     return {step.target.tensor for step in steps_in(block) if isinstance(step, Store)}
@@ -105,17 +121,6 @@ def in_sizes(extent: Expr) -> Expr:
 
 def _on_entry(read: Read) -> Expr:
     return read if read.subscripts or read.dtype.is_float else converted(Var(read.tensor.name, INDEX), read.dtype)
-
-
-def without_skips(block: Sequence[Step]) -> Block:
-    """The same steps, for a place where a `Skip` would end more than this block."""
-    for at, step in enumerate(block):
-        if isinstance(step, Skip):
-            return tuple(block[:at])
-        if isinstance(step, Branch) and _may_skip(step):
-            arms = (without_skips((*arm, *block[at + 1 :])) for arm in (step.then, step.otherwise))
-            return (*block[:at], Branch(step.line, step.condition, *arms))
-    return tuple(block)
 
 
 def _may_skip(step: Step) -> bool:

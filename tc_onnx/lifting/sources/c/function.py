@@ -22,9 +22,8 @@ from tc_onnx.lifting.sources.c.syntax import changed_names, parameters_of
 from tc_onnx.lifting.sources.c.unit import Unit
 from tc_onnx.lifting.sources.c.values import Meaning, Record, Value, value_of
 
-Rank = tuple[
-    int, ...
-]  # orders the program's parameters: the function's own, then globals; members within their structs
+# Orders the program's parameters: the function's own and then globals, each struct's members in its place.
+Rank = tuple[int, ...]
 
 
 def translate(unit: Unit, name: str, sizes: Mapping[str, int]) -> Program:
@@ -70,9 +69,8 @@ class _Function(Statements):
             for rank, each in sorted(self.parameters.items())
         )
         self._check_open_sizes(parameters)
-        return Program(
-            self.callers[0], line, parameters, body[:-1] if body and isinstance(body[-1], Skip) else body, returned
-        )
+        body = body[:-1] if body and isinstance(body[-1], Skip) else body
+        return Program(self.callers[0], line, parameters, body, returned)
 
     def _parameter(self, declaration: c_ast.Decl, rank: Rank) -> Record | None:
         """Gives the struct, if the function gets a copy of one."""
@@ -175,4 +173,5 @@ class _Function(Statements):
         extents = {extent for parameter in parameters for extent in parameter.tensor.shape}
         for size, line in self.open_sizes.items():
             if size not in extents:
-                raise InputError(f"line {line}: {self.unit.missing(size.name)}. If it is a size, give it with --sizes")
+                advice = f"If it is a size, give it with --dim {size.name}=100, for example"
+                raise InputError(f"line {line}: {self.unit.missing(size.name)}. {advice}")

@@ -12,7 +12,7 @@ from pcpp.parser import default_lexer
 from tc_onnx.errors import InputError
 from tc_onnx.lifting.sources.c.headers import CONSTANTS, PREDEFINED, stand_in
 
-_MOST_EXPANDED_TOKENS = 1_000_000
+_MOST_EXPANDED_TOKENS = 500_000
 _DEEPEST_INCLUDE = 50
 _COMMENT_OR_LITERAL = re.compile(
     r"""/\*.*?(?:\*/|(?P<unclosed>\Z))|//(?:\\\n|[^\n])*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.DOTALL
@@ -114,11 +114,12 @@ class _Preprocessor(Preprocessor):  # type: ignore[misc]
             self.fail(f"'{path.name}' cannot be read: {error}")
 
     def expand_macros(self, tokens: list[Any], expanding_from: Sequence[str] = ()) -> Any:
+        tokens = super().expand_macros(tokens, list(expanding_from))
         if expanding_from:
             self.expanded += len(tokens)
             if self.expanded > _MOST_EXPANDED_TOKENS:
                 self.fail(f"the macro '{expanding_from[0]}' expands to too much text", self.linemacro)
-        return super().expand_macros(tokens, list(expanding_from))
+        return tokens
 
     def on_directive_handle(self, directive: Any, arguments: list[Any], *context: Any) -> bool:
         if not self.is_in_header:

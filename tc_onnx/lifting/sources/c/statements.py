@@ -9,11 +9,11 @@ from tc_onnx.lang.ir import Const, Expr
 from tc_onnx.lifting.program import Block, Branch, Loop, Skip
 from tc_onnx.lifting.sources.c import library
 from tc_onnx.lifting.sources.c.arithmetic import FALSE, TRUE, converted
-from tc_onnx.lifting.sources.c.builder import stored_in, without_skips
+from tc_onnx.lifting.sources.c.builder import stored_in
 from tc_onnx.lifting.sources.c.datatypes import VOID, Struct
 from tc_onnx.lifting.sources.c.declarations import Declarations, Frame
 from tc_onnx.lifting.sources.c.faults import Mistake, Obstacle
-from tc_onnx.lifting.sources.c.syntax import STEPS, changed_names, nodes_in, parameters_of, sole_result
+from tc_onnx.lifting.sources.c.syntax import STEPS, changed_names, is_new_or_null, nodes_in, parameters_of, sole_result
 from tc_onnx.lifting.sources.c.unit import Unit
 from tc_onnx.lifting.sources.c.values import Record, Value, as_number, value_of
 
@@ -96,7 +96,7 @@ class Statements(Declarations):
             body = self._block(node.stmt) if is_tested_first else body
             steps = self._block(advance)
         self.frame.loops -= 1
-        self.builder.add(*(() if is_tested_first else without_skips(body)), *test)
+        self.builder.add(*(() if is_tested_first else self.builder.without_skips(body)), *test)
         if condition is not FALSE:
             self.builder.add(Loop(line, condition, body, (*steps, *test)))
 
@@ -113,17 +113,17 @@ class Statements(Declarations):
         """Its parameters are in the present frame. Gives what it returns."""
         self.locate(function.decl)
         of = self.type_of(function.decl.type.type)
-        results = sum(isinstance(node, c_ast.Return) and node.expr is not None for node in nodes_in(function.body))
-        if results > 1:
+        results = [node.expr for node in nodes_in(function.body) if isinstance(node, c_ast.Return) and node.expr]
+        if sum(not is_new_or_null(result) for result in results) > 1:
             self.frame.changed.add("result")
         if results and of != VOID:
             self.frame.result = self.variable("result", of)
-        # In a block of its own, a `return` does not seem to be the only way out.
+        # Outside this block, a pointer result is known only if every `return` gives it the same array.
         self.builder.add(*self._block(function.body))
         return value_of(self.frame.result)
 
     def call(self, name: str, arguments: Sequence[c_ast.Node]) -> Value:
-        if name in self.frame.names:
+        if name in self.frame.names or name in self.unit.definitions:
             raise Obstacle(f"'{name}' is a pointer to a function")
         if name in self.unit.functions:
             return self._inline(name, self.in_order(arguments))
@@ -162,7 +162,7 @@ class Statements(Declarations):
         self.callers.pop()
         for record in copies:
             record.check_unchanged(stored_in(steps))
-        self.builder.add(*without_skips(steps))
+        self.builder.add(*self.builder.without_skips(steps))
         return result
 
     def _is_formula(self, name: str, callers: Sequence[str]) -> bool:

@@ -34,17 +34,17 @@ def changed_names(body: c_ast.Node) -> set[str]:
     """The variables that may change after their declarations, other than by getting new memory or none."""
     targets = []
     for node in nodes_in(body):
-        if isinstance(node, c_ast.Assignment) and not _is_new_or_null(node.rvalue):
+        if isinstance(node, c_ast.Assignment) and not is_new_or_null(node.rvalue):
             targets.append(node.lvalue)
         elif isinstance(node, c_ast.UnaryOp) and (node.op in STEPS or node.op == "&"):
             targets.append(node.expr)
     return {target.name for target in targets if isinstance(target, c_ast.ID)}
 
 
-def _is_new_or_null(node: c_ast.Node) -> bool:
+def is_new_or_null(node: c_ast.Node) -> bool:
     match node:
         case c_ast.Cast(expr=inner):
-            return _is_new_or_null(inner)
+            return is_new_or_null(inner)
         case c_ast.FuncCall(name=c_ast.ID(name=name)):
             return name in ALLOCATORS
     return isinstance(node, c_ast.ID) and node.name == "NULL"
