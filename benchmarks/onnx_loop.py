@@ -65,7 +65,7 @@ class Summed(nn.Module):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--budget", type=float, default=10)
+    parser.add_argument("--budget", type=float, default=5)
     arguments = parser.parse_args()
     torch.manual_seed(0)
     feed = {"x": np.random.default_rng(0).standard_normal((_ROWS, _WIDTH), np.float32)}
