@@ -227,6 +227,7 @@ typedef struct {
 static float first(state s) { return s.data[0]; }
 
 void members(state *s) {
+    if (s == NULL) return;
     const struct sizes *sizes = &s->sizes;
     for (int i = 0; i < sizes->n; i++) (*s).total += s->data[i] * s->pair[i % 2] + first(*s);
 }

@@ -110,9 +110,7 @@ def in_sizes(extent: Expr) -> Expr:
             return extent
         case Read(tensor, ()) if not tensor.dtype.is_float:
             return Var(tensor.name, INDEX)
-        case Call("cast", (inner,)) if (
-            min(extent.dtype.bits, 32) >= min(inner.dtype.bits, 32) and not inner.dtype.is_float
-        ):
+        case Call("cast", (inner,)) if not inner.dtype.is_float and extent.dtype.bits >= min(inner.dtype.bits, 32):
             return in_sizes(inner)
         case Call(name, operands) if name in _EXACT:
             return _EXACT[name](*map(in_sizes, operands))

@@ -146,13 +146,15 @@ class Expressions(ABC):
             left, right = right, left
         if isinstance(left, Pointer) and isinstance(right, Expr) and symbol in ("+", "-"):
             return left.moved(symbol, as_index(right))
-        if symbol in ("-", "<", "<=", ">", ">=", "==", "!=") and not (
-            isinstance(left, Expr) and isinstance(right, Expr)
-        ):
+        if isinstance(left, Expr) and isinstance(right, Expr):
+            return arithmetic.binary(symbol, left, right)
+        if symbol in ("==", "!=") and isinstance(left, Record) and right is NULL:
+            return FALSE if symbol == "==" else TRUE
+        if symbol in ("-", "<", "<=", ">", ">=", "==", "!="):
             return compared(symbol, _pointer_or_null(left), _pointer_or_null(right))
         if isinstance(left, Record | Null | Memory):
-            as_pointer(left)
-        return arithmetic.binary(symbol, as_number(left), as_number(right))
+            as_pointer(left)  # which says what is wrong with it
+        raise Mistake(f"'{symbol}' does not apply to such operands")
 
     def _logical(self, node: c_ast.BinaryOp) -> Expr:
         left, decisive = self.condition(node.left), TRUE if node.op == "||" else FALSE

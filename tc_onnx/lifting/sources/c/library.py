@@ -87,14 +87,10 @@ def _on_memory(builder: Builder, name: str, arguments: Sequence[Value]) -> Value
     if count is None:
         raise Obstacle(f"'{name}' needs a size that is written as a multiple of the size of an element")
     if name == "memcpy":
-        fill(builder, target.seen_as(dtype), count, as_pointer(arguments[1]).seen_as(dtype))
+        source: Pointer | Expr = as_pointer(arguments[1]).seen_as(dtype)
     else:
-        fill(
-            builder,
-            target.seen_as(dtype),
-            count,
-            _repeated(as_number(arguments[1]) if name == "memset" else ZERO, dtype),
-        )
+        source = _repeated(as_number(arguments[1]) if name == "memset" else ZERO, dtype)
+    fill(builder, target.seen_as(dtype), count, source)
     return target
 
 
