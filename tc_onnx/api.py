@@ -47,8 +47,12 @@ def optimize(
     rtol: float | None = None,
     seed: int = 0,
     verbose: bool = False,
+    progress: Callable[[str, float | None], None] | None = None,
 ) -> Result:
-    """Writes a bundle for an ONNX model or a Caffe2 net, as `tc-onnx optimize` does. `verbose` shows its output."""
+    """Writes a bundle for an ONNX model or a Caffe2 net, as `tc-onnx optimize` does.
+
+    `verbose` shows that command's output. `progress` is told each step, and during the search the fraction done.
+    """
     dims = dims or {}
     ranges = {name: ends for name, ends in dims.items() if isinstance(ends, tuple | list)}
     options = Options(
@@ -75,10 +79,10 @@ def optimize(
     from tc_onnx import pipeline
     from tc_onnx.report import terminal
 
-    with system_failures(), terminal.progress() if verbose else nullcontext(lambda *_: None) as progress:
-        manifest, race = pipeline.optimize(options, progress)
+    with system_failures(), nullcontext(progress) if progress else terminal.progress(quiet=not verbose) as tell:
+        manifest, race = pipeline.optimize(options, tell)
     if verbose:
-        terminal.show_bundle(options.output, manifest, race)
+        terminal.show_bundle(options.output, manifest)
     library = options.output / manifest.library if manifest.library else None
     untimed = math.nan if library else 1.0
     return Result(options.output, library, race.speedup.median if race else untimed, manifest.error)

@@ -207,4 +207,4 @@ def test_trouble_with_the_machine_gets_a_message_and_changes_nothing(folder, tro
     ],
 )
 def test_spellings_of_a_shape(text, parsed):
-    assert cli.parse_shape(text) == parsed
+    assert cli.flags.parse_shape(text) == parsed

@@ -27,9 +27,12 @@ _UNSTEADY = {
 
 
 @contextmanager
-def progress() -> Iterator[Progress]:
+def progress(*, quiet: bool = False, verbose: bool = False) -> Iterator[Progress]:
     """A live line on a terminal. Elsewhere, a plain line for each step and each fifth of the search."""
-    if sys.stderr.isatty():
+    if quiet:
+        yield lambda *_: None
+        return
+    if sys.stderr.isatty() and not verbose:
         # It is drawn only when told to be, so that no thread of ours disturbs a timing.
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
         with Display(*columns, console=Console(stderr=True), transient=True, auto_refresh=False) as display:
@@ -46,7 +49,7 @@ def progress() -> Iterator[Progress]:
     yield log
 
 
-def show_bundle(folder: Path, manifest: Manifest, race: Race | None) -> None:
+def show_bundle(folder: Path, manifest: Manifest) -> None:
     calls = sum(len(kernel["calls"]) for kernel in manifest.kernels)
     rows = [("Nodes", f"{manifest.nodes['before']} before, {manifest.nodes['after']} after")]
     if manifest.library:
@@ -61,7 +64,8 @@ def show_bundle(folder: Path, manifest: Manifest, race: Race | None) -> None:
     if manifest.open_dimensions:
         tuned = (f"{name} = {', '.join(map(str, sizes))}" for name, sizes in manifest.open_dimensions.items())
         rows.append(("Open sizes", f"any size runs; tuned for {'; '.join(tuned)}. --dim chooses others"))
-    if race:
+    if timing := manifest.timing:
+        race = Race(**timing | {side: Spread(**timing[side]) for side in ("before", "after", "speedup")})
         rows += _timing_rows(race, None if manifest.is_for_cuda else manifest.threads)
     if manifest.caveat:
         rows.append(("Not measured", manifest.caveat))

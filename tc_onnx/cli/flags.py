@@ -1,0 +1,64 @@
+"""Flags that several commands take, and how their values are read."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from typer import Argument, Option
+
+from tc_onnx.errors import InputError
+
+T = TypeVar("T")
+
+Bundle = Annotated[Path, Argument(metavar="BUNDLE", help="A folder that 'optimize' wrote.")]
+Inputs = Annotated[Path | None, Option(metavar="FILE.npz", help="Real inputs for checking and timing.")]
+InitNet = Annotated[Path | None, Option(metavar="FILE", help="The weights of a Caffe2 net.")]
+Target = Annotated[str, Option(metavar="auto|cpu|cuda", help="auto: cuda where a GPU works.")]
+CudaArch = Annotated[str | None, Option(metavar="sm_90", help="Build for a GPU that need not be here.")]
+CpuArch = Annotated[str | None, Option(metavar="avx2|avx512|neon", help="Build for a CPU that need not be here.")]
+Tf32 = Annotated[bool, Option(help="Let float products on a GPU use TF32, as ONNX Runtime does.")]
+Winograd = Annotated[bool, Option(help="Let convolutions on a CPU use Winograd's identity.")]
+Shapes = Annotated[list[str] | None, Option(metavar="NAME:1x128 ...", help="Pin inputs' shapes.")]
+Dims = Annotated[list[str] | None, Option(metavar="NAME=N|NAME=LO:HI", help="Pin a dimension, or tune for a range.")]
+
+_SHAPES_FLAG = "--input-shapes"
+_SHAPE = re.compile(r"(?P<name>.+):\s*(?P<open>\[)?(?P<sizes>\s*[0-9]+(\s*[xX,]\s*[0-9]+)*|(?<=\[))\s*(?(open)\])")
+
+
+def shapes_of(texts: Iterable[str] | None) -> dict[str, tuple[int, ...]]:
+    return _without_conflicts(map(parse_shape, texts or []))
+
+
+def dims_of(texts: Iterable[str] | None) -> dict[str, int | tuple[int, int]]:
+    return _without_conflicts(map(parse_dim, texts or []))
+
+
+def parse_shape(text: str) -> tuple[str, tuple[int, ...]]:
+    if (match := _SHAPE.fullmatch(text)) is None:
+        raise InputError(f"'{text}' is not a shape; write NAME:1x128, NAME:1,128 or NAME:[1,128]")
+    return match["name"], tuple(map(int, re.findall("[0-9]+", match["sizes"])))
+
+
+def parse_dim(text: str) -> tuple[str, int | tuple[int, int]]:
+    if (match := re.fullmatch("(.+)=([0-9]+)(?::([0-9]+))?", text)) is None:
+        raise InputError(f"'{text}' is not a dimension with its size or range; write NAME=N or NAME=LO:HI")
+    return match[1], (int(match[2]), int(match[3])) if match[3] else int(match[2])
+
+
+def one_shape_per_flag(arguments: Sequence[str]) -> Iterator[str]:
+    """Repeats `--input-shapes` before each shape that follows it, since the parser takes one value for a flag."""
+    is_listing, previous = False, ""
+    for argument in arguments:
+        is_value = previous == _SHAPES_FLAG
+        is_another = is_listing and ":" in argument and not argument.startswith("-") and not argument.endswith(".onnx")
+        yield from (_SHAPES_FLAG, argument) if is_another else (argument,)
+        is_listing, previous = is_value or is_another or argument.startswith(f"{_SHAPES_FLAG}="), argument
+
+
+def _without_conflicts(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
+    found: dict[str, T] = {}
+    for name, value in pairs:
+        if found.setdefault(name, value) != value:
+            raise InputError(f"'{name}' is given twice, with different sizes")
+    return found

@@ -1,0 +1,66 @@
+"""`tc-onnx optimize`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tc_onnx.cli import flags
+from tc_onnx.cli.output import Output, command
+from tc_onnx.options import DEFAULT_BUDGET
+
+
+@command
+def optimize(
+    out: Output,
+    model: Annotated[Path, Argument(metavar="MODEL", help="An ONNX file, or a Caffe2 predict net.")],
+    output: Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="Default: MODEL's stem + .tc")] = None,
+    init_net: flags.InitNet = None,
+    target: flags.Target = "auto",
+    cuda_arch: flags.CudaArch = None,
+    cpu_arch: flags.CpuArch = None,
+    tf32: flags.Tf32 = True,
+    winograd: flags.Winograd = True,
+    input_shapes: flags.Shapes = None,
+    dim: flags.Dims = None,
+    load_inputs: flags.Inputs = None,
+    threads: Annotated[int | None, Option(metavar="N", help="Threads to tune for. Default: all cores.")] = None,
+    budget: Annotated[float, Option(metavar="SECONDS", help="Time for the search; 0 skips it.")] = DEFAULT_BUDGET,
+    keep_all: Annotated[bool, Option("--keep-all", help="Keep every kernel, faster or not.")] = False,
+    cache_dir: Annotated[Path | None, Option(metavar="DIR", help="Where tuning records are kept.")] = None,
+    atol: Annotated[float | None, Option(metavar="X", help="How far an output's element may be off.")] = None,
+    rtol: Annotated[float | None, Option(metavar="X", help="And by this fraction of its value besides.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="Seeds the generated inputs and random nodes of the check.")] = 0,
+) -> None:
+    """Fuse and tune a model, and write a bundle that ONNX Runtime runs."""
+    from tc_onnx import api
+    from tc_onnx.bundle.manifest import Manifest
+    from tc_onnx.report import terminal
+
+    with terminal.progress(quiet=out.quiet, verbose=out.verbose) as progress:
+        result = api.optimize(
+            model,
+            output,
+            init_net=init_net,
+            target=target,
+            cuda_arch=cuda_arch,
+            cpu_arch=cpu_arch,
+            tf32=tf32,
+            winograd=winograd,
+            input_shapes=flags.shapes_of(input_shapes),
+            dims=flags.dims_of(dim),
+            load_inputs=load_inputs,
+            threads=threads,
+            budget=budget,
+            keep_all=keep_all,
+            cache_dir=cache_dir,
+            atol=atol,
+            rtol=rtol,
+            seed=seed,
+            progress=progress,
+        )
+    manifest = Manifest.read(result.path)
+    document = {"bundle": result.path, "speedup": result.speedup, **asdict(manifest)}
+    document["largest_error"] = document.pop("error")
+    out.answer(document, lambda: terminal.show_bundle(result.path, manifest))
