@@ -4,6 +4,7 @@ import re
 
 from benchmarks.lifting.kernels import FOLDER, polybench
 from tc_onnx.lifting.hints import Hints
+from tc_onnx.lifting.interpreter import run
 from tc_onnx.lifting.sources.mlir import read
 from tests.lifting.mlir.samples import check
 
@@ -33,7 +34,7 @@ SIZES = {
 }
 
 
-def check_kernel(text, name):
+def check_kernel(text, name, runner=run):
     parameters = read(text, Hints(name)).parameters[len(SIZES[name]) :]
     others = [1.5 + n if parameter.is_value else parameter.tensor.sizes for n, parameter in enumerate(parameters)]
-    check(text, name, [*SIZES[name], *others], getattr(polybench, name))
+    check(text, name, [*SIZES[name], *others], getattr(polybench, name), runner)

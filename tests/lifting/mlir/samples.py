@@ -67,10 +67,10 @@ def drawn(arguments):
     return [random.normal(size=x) if isinstance(x, tuple) else np.copy(x) if np.ndim(x) else x for x in arguments]
 
 
-def check(text, name, arguments, formula):
+def check(text, name, arguments, formula, runner=run):
     """The function of that name does what the formula does."""
     ours, theirs = drawn(arguments), drawn(arguments)
-    found = [*run(read(text, Hints(name)), ours), *ours]
+    found = [*runner(read(text, Hints(name)), ours), *ours]
     expected = [*(formula(*theirs) or []), *theirs]
     for result, wanted in zip(found, expected, strict=True):
         assert np.shape(result) == np.shape(wanted)

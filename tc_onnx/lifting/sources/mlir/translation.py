@@ -21,7 +21,7 @@ Value = Expr | Tensor
 Operation = Callable[["Translation", Cursor], Sequence[Value]]
 
 _DEEPEST_REGIONS = 40  # with those of the functions that are called
-_MOST_OPERATIONS = 50_000
+_MOST_OPERATIONS = 20_000
 
 
 class Translation:
@@ -140,7 +140,7 @@ def check_types(cursor: Cursor, values: Sequence[Value], types: Sequence[Type]) 
         raise cursor.error(f"expected {len(types)} values, but found {len(values)}")
     for value, wanted in zip(values, types, strict=True):
         found = Memref(value.dtype, (None,) * len(value.shape)) if isinstance(value, Tensor) else value.dtype
-        if spelling(found) != spelling(wanted):
+        if found != (Memref(wanted.dtype, (None,) * len(wanted.extents)) if isinstance(wanted, Memref) else wanted):
             raise cursor.error(f"expected {spelling(wanted)}, but found {spelling(found)}")
 
 
