@@ -9,8 +9,9 @@ from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Var, const, index, select
 from tc_onnx.lang.scatters import all_of
 from tc_onnx.lifting.targets.arrays import Array, Span, Update, applied, when, whole
-from tc_onnx.lifting.targets.lowering.conditions import bounds_an_index, box_of, negated, parts_of
+from tc_onnx.lifting.targets.lowering.conditions import bounds_an_index, box_of, negated, parts_of, slacks_of
 from tc_onnx.lifting.targets.lowering.grid import FALSE, TRUE, Grid, Labelled
+from tc_onnx.lifting.targets.lowering.reads import padded
 
 if TYPE_CHECKING:
     from tc_onnx.lifting.targets.lowering.values import Values
@@ -43,13 +44,24 @@ def chosen(choice: Call, values: Values) -> Labelled:
 
     if on_sizes := splits(lambda part: not (part.depends_on_data or grid.indices_in(part))):
         parts, inside, outside = on_sizes[0]
-        fits = all_of(parts)
+        if isinstance(fits := grid.sizes(all_of(parts)), Const):
+            return values(inside if fits.value else outside)
         return _branch(values(fits), values.given(fits)(inside), values.given(negated(fits))(outside), grid)
     if on_bounds := splits(lambda part: bounds_an_index(part, grid)):
         return _in_pieces(min(on_bounds, key=lambda split: _cost_as_background(split.outside, grid)), values)
+    match first, second:
+        case Read(), Const() if _says_it_is_inside(condition, first, grid) and (view := padded(first, second, values)):
+            return view
     holds = values(condition)
     arms = values.where(condition)(first), values.where(negated(condition))(second)
     return grid.elementwise(choice.op, choice.dtype, [holds, *arms]) if holds.axes else _branch(holds, *arms, grid)
+
+
+def _says_it_is_inside(condition: Expr, read: Read, grid: Grid) -> bool:
+    """Whether the condition asks only that the read stay in its tensor."""
+    places = zip(read.subscripts, read.tensor.shape, strict=True)
+    room = [grid.sizes.linear(side) for place, extent in places for side in (place, extent - 1 - place)]
+    return all(len(slacks := slacks_of(part, grid)) == 1 and slacks[0] in room for part in parts_of(condition, grid))
 
 
 def _branch(holds: Labelled, first: Labelled, second: Labelled, grid: Grid) -> Labelled:

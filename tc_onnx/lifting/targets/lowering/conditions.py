@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import partial, reduce
 
+from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.dtypes import BOOL, INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Var, call, index
 from tc_onnx.lang.linear import Linear
@@ -40,7 +41,7 @@ def parts_of(condition: Expr, grid: Grid) -> list[Expr]:
 
 
 def bounds_an_index(condition: Expr, grid: Grid) -> bool:
-    return len(grid.indices_in(condition)) == 1 and bool(_slacks(condition, grid) or _remainder_in(condition, grid))
+    return len(grid.indices_in(condition)) == 1 and bool(slacks_of(condition, grid) or _remainder_in(condition, grid))
 
 
 def box_of(bounds: Iterable[Expr], grid: Grid) -> tuple[dict[Var, Span], list[Expr]]:
@@ -49,10 +50,10 @@ def box_of(bounds: Iterable[Expr], grid: Grid) -> tuple[dict[Var, Span], list[Ex
     for variable in grid.indices_in(*(bounds := list(bounds))):
         starts, stops, step, phase = [index(0)], [grid.extents[variable]], 1, 0
         for bound in (bound for bound in bounds if variable in bound.variables):
-            for slack in _slacks(bound, grid):
+            for slack in slacks_of(bound, grid):
                 k = slack.terms[variable]
                 rest = (slack - Linear({variable: k})).expr()
-                starts += [0 - rest // k] * (k > 0)
+                starts += [(k - 1 - rest) // k] * (k > 0)
                 stops += [rest // -k + 1] * (k < 0)
             if (cycle := _remainder_in(bound, grid)) and step == 1:
                 step, phase = cycle
@@ -66,7 +67,7 @@ def box_of(bounds: Iterable[Expr], grid: Grid) -> tuple[dict[Var, Span], list[Ex
 
 def band_of(condition: Call, grid: Grid) -> Labelled | None:
     axes = grid.indices_in(condition)
-    if len(axes) != 2 or not (slacks := _slacks(condition, grid)):
+    if len(axes) != 2 or not (slacks := slacks_of(condition, grid)):
         return None
     row, column = (slacks[0].terms[axis] for axis in axes)
     if (row, column) not in ((1, -1), (-1, 1)):
@@ -76,7 +77,7 @@ def band_of(condition: Call, grid: Grid) -> Labelled | None:
     return Labelled(Band(BOOL, grid.shape(axes), relation, offset.expr()), axes)
 
 
-def _slacks(condition: Expr, grid: Grid) -> list[Linear]:
+def slacks_of(condition: Expr, grid: Grid) -> list[Linear]:
     """Sums of sizes and multiples of indices, which are all at least 0 exactly where the condition holds."""
     match condition:
         case Call("lt" | "le" | "gt" | "ge" | "eq" as op, args) if args[0].dtype == INDEX:
@@ -98,4 +99,19 @@ def _remainder_in(condition: Expr, grid: Grid) -> tuple[int, int] | None:
 
 
 def _extreme(op: str, values: Sequence[Expr], grid: Grid) -> Expr:
-    return grid.sizes(reduce(partial(call, op), values))
+    def beats(a: Expr, b: Expr) -> bool:
+        return _is_at_most(a, b, grid) if op == "min" else _is_at_most(b, a, grid)
+
+    kept: list[Expr] = []
+    for value in map(grid.sizes, values):
+        if not any(beats(other, value) for other in kept):
+            kept = [*(other for other in kept if not beats(value, other)), value]
+    return grid.sizes(reduce(partial(call, op), kept))
+
+
+def _is_at_most(low: Expr, high: Expr, grid: Grid) -> bool:
+    if is_call(low, "max"):
+        return all(_is_at_most(part, high, grid) for part in low.operands)
+    if is_call(high, "min"):
+        return all(_is_at_most(low, part, grid) for part in high.operands)
+    return grid.sizes.is_not_negative(grid.sizes.linear(high - low))

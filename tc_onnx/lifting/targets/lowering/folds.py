@@ -25,7 +25,7 @@ def computed(statement: Statement, values: Values) -> Array:
     if not (reduction and statement.reduced):
         return values.guarded(partial(values.along, statement.value, statement.indices), nothing)
     if scatter := as_scatter(statement):
-        values = Values(Grid(values.grid.tensors, values.grid.sizes, scatter.extents))
+        values = values.over(scatter.extents)
         return values.guarded(partial(_scattered, scatter, reduction, values), nothing)
     reduced = [variable for variable, _ in statement.reduced]
     values, term = _narrowed(values, statement.value, reduction, reduced)
@@ -54,6 +54,8 @@ def _folded(values: Values, term: Expr, reduction: Reduction, reduced: Sequence[
     if unused := [v for v in reduced if all(v not in factor.axes for factor in (first, *others))]:
         first = Labelled(grid.aligned(first, axes := (*first.axes, *unused)), axes)
     factors = [first, *others]
+    if any(set(factor.axes).isdisjoint(reduced) for factor in factors):
+        grid.relied_on.update(reduced)  # or else an infinite factor would spoil an empty sum
 
     def finished(part: Sequence[int]) -> list[Var]:
         """The reduced indices that only these factors use."""
@@ -88,7 +90,7 @@ def _multiplied(left: Labelled, right: Labelled, depth: Sequence[Var], grid: Gri
     if not depth:
         return grid.elementwise("mul", left.array.dtype, [left, right])
     axes = tuple(axis for axis in grid.extents if axis in (*left.axes, *right.axes) and axis not in depth)
-    letter = dict(zip(grid.extents, _LETTERS, strict=False))
+    letter = dict(zip(dict.fromkeys((*left.axes, *right.axes)), _LETTERS, strict=False))
     ours, theirs, result = ("".join(letter[axis] for axis in each) for each in (left.axes, right.axes, axes))
     product = arrays.Contract(left.array.dtype, grid.shape(axes), left.array, right.array, (ours, theirs, result))
     return Labelled(product, axes)
@@ -98,6 +100,7 @@ def _scattered(scatter: Scatter, reduction: Reduction, values: Values) -> Array:
     target, axes = scatter.statement.target, list(scatter.extents)
     values.grid.relied_on.update(v for v in axes if all(v not in key.variables for key in scatter.keys.values()))
     for guard in scatter.guards:
+        values(guard)  # so that the arm finds what the two share
         values = values.where(guard)
     places = tuple(place(each, extent, axes, values) for each, extent in zip(scatter.place, target.shape, strict=True))
     mask = values.mask_along(axes) if scatter.guards else None

@@ -70,12 +70,12 @@ class Grid:
 
     def has_values(self, indices: Iterable[Var]) -> Expr:
         totals = (total for extent in self.shape(indices) for total in _least_of(self.sizes.linear(extent), self.sizes))
-        conditions: list[Expr] = [TRUE]
-        for total in totals:
-            plus, minus = (Linear({a: abs(k) for a, k in total.terms.items() if k * sign > 0}) for sign in (1, -1))
-            condition = call("gt", plus.expr(), (minus - total.constant).expr())
-            conditions.append(self.sizes.assuming(all_of(conditions), True)(condition))
-        return self.sizes(all_of(conditions))
+        kept: list[Expr] = []
+        for condition in (self.sizes(_is_positive(total)) for total in totals):
+            if self.sizes.assuming(all_of([TRUE, *kept]), True)(condition) is not TRUE:
+                knowing = self.sizes.assuming(condition, True)
+                kept = [*(other for other in kept if knowing(other) is not TRUE), condition]
+        return self.sizes(all_of([TRUE, *kept]))
 
     def _over(self, indices: Iterable[Var]) -> Simplifier:
         return Simplifier({variable: Range(index(0), self.extents[variable]) for variable in indices}, self.sizes.facts)
@@ -105,3 +105,9 @@ def _least_of(total: Linear, sizes: Simplifier) -> list[Linear]:
         if is_call(atom, "min" if k > 0 else "max"):
             return [each for end in atom.operands for each in _least_of(total.replace(atom, sizes.linear(end)), sizes)]
     return [total]
+
+
+def _is_positive(total: Linear) -> Expr:
+    """`n > m + 1` for `n - m - 1`."""
+    plus, minus = (Linear({atom: abs(k) for atom, k in total.terms.items() if k * sign > 0}) for sign in (1, -1))
+    return call("gt", plus.expr(), (minus - total.constant).expr())

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tc_onnx.lang.dtypes import BOOL, INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Var, call, index
+from tc_onnx.lang.scatters import conjuncts
 from tc_onnx.lang.traverse import substitute
 from tc_onnx.lifting.targets.arrays import Array, Reduce, Span, applied, iota, mapped, when
 from tc_onnx.lifting.targets.lowering.choices import chosen
@@ -34,6 +35,7 @@ class Values:
     def mask_along(self, axes: Sequence[Var]) -> Array:
         """Whether the mask holds at any point with these indices."""
         mask, own = self._mask()
+        self.grid.relied_on.update(self.grid.extents.keys() - {*own, *axes})
         if others := tuple(number for number, axis in enumerate(own) if axis not in axes):
             own = tuple(axis for axis in own if axis in axes)
             mask = Reduce(BOOL, self.grid.shape(own), "max", mask, others)
@@ -41,6 +43,14 @@ class Values:
 
     def where(self, condition: Expr) -> Values:
         return Values(self.grid, (self, condition))
+
+    def knows(self, condition: Expr) -> bool:
+        """Whether it is spelled out in the mask."""
+        return self._arm is not None and (condition in conjuncts(self._arm[1]) or self._arm[0].knows(condition))
+
+    def over(self, extents: Mapping[Var, Expr]) -> Values:
+        """For other indices, with no mask."""
+        return Values(Grid(self.grid.tensors, self.grid.sizes, extents))
 
     def given(self, condition: Expr) -> Values:
         """For an arm that is computed only if a condition on the sizes holds."""
@@ -81,6 +91,8 @@ class Values:
                 return Labelled(iota(grid.extents[expr]), (expr,))
             case Var() | Const():
                 return Labelled(applied(expr), ())
+            case Call() if not expr.variables and isinstance(number := grid.sizes(expr), Const):
+                return self(number)
             case Read():
                 return read(expr, self)
             case Call("select"):

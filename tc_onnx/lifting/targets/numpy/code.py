@@ -91,12 +91,14 @@ class Names:
         self.own = {name: name if _is_legal(name) else self.fresh(name) for name in wanted}
         self._hidden = frozenset(self.own.values())
         self._imports: dict[str, str] = {}
-        self.np = self._imported("numpy", "np")
+        self.np, self.unused = self._imported("numpy", "np"), self.fresh("_")
 
-    def fresh(self, hint: str) -> str:
+    def fresh(self, hint: str, *rather: str) -> str:
         stem = hint if hint.isidentifier() else re.sub(r"\W|^(?=\d)|^$", "_", hint, flags=re.ASCII)
         reserved = {*self._taken, *_BUILTINS, *_IMPORTS, "np", "numpy", "builtins"}
-        choices = chain([stem], [f"{stem}_"] * (stem not in self._taken), (f"{stem}{serial}" for serial in count(2)))
+        choices = chain(
+            rather, [stem], [f"{stem}_"] * (stem not in self._taken), (f"{stem}{serial}" for serial in count(2))
+        )
         name = next(name for name in choices if name not in reserved and _is_legal(name))
         self._taken.add(name)
         return name

@@ -33,6 +33,7 @@ def contracted(block: Block, node: Contract) -> Code:
     codes, result = block.operands([left, right]), node.letters[2]
     for (a, b), (first, second) in ((codes, (ours, theirs)), (codes[::-1], (theirs, ours))):
         if orders := _as_matrices(first, second, result):
+            a = a if a.level > Level.PRODUCT or " * " not in a.text else a.then("")  # for the reader's sake
             return infix(transposed(a, orders[0]), "@", transposed(b, orders[1]), Level.PRODUCT)
     return called(f"{block.np}.einsum", f'"{ours},{theirs}->{result}"', *codes, "optimize=True")
 

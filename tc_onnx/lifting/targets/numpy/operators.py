@@ -50,6 +50,8 @@ def elementwise(block: Block, node: Map) -> Code:
         return _selected(block, node)
     if op in ("min", "max") and (seeded := _seeded(block, node)):
         return seeded
+    if op == "mul" and (vectors := _crossed(block, args)):
+        return called(f"{block.np}.outer", *block.operands(vectors))
     is_square = op == "mul" and args[0] is args[1] and block.uses[args[0]] == 2
     if is_square and node.shape and not (is_shown(args[0]) or args[0] in block.named):
         block.uses[args[0]] -= 1
@@ -89,17 +91,18 @@ def _applied(block: Block, node: Map, codes: list[Code]) -> Code:
 
 def _selected(block: Block, node: Map) -> Code:
     condition, *arms = node.args
-    block.ignores_faults |= _may_warn(block, arms)
     if isinstance(condition, Band) and condition.relation != "eq":
         is_lower, offset, zero = condition.relation == "le", condition.offset, const(0, node.dtype)
         if constant_in(arms[0]) is zero:
             arms, is_lower, offset = arms[::-1], not is_lower, offset + (1 if is_lower else -1)
         if constant_in(arms[1]) is zero:
+            block.ignores_faults |= _may_warn(block, arms)
             diagonal = [text for text in [block.size(offset).text] if text != "0"]
             return called(f"{block.np}.{'tril' if is_lower else 'triu'}", *block.operands(arms[:1]), *diagonal)
         if not is_lower:
             arms, condition = arms[::-1], block.instead(condition, Band(BOOL, node.shape, "le", offset - 1))
     (holds,) = broadcasting(block, [condition], fills=not _span(node.args))
+    block.ignores_faults |= _may_warn(block, arms)
     first, second = promoting(block, "select", arms, fills=False)
     if len(holds.text) + len(first.text) + len(second.text) > _LONGEST_CHOICE and block.is_open(condition):
         holds = holds if is_shown(condition) else block.bind(condition, holds)
@@ -110,6 +113,12 @@ def _span(operands: Sequence[Array]) -> bool:
     """Whether their own dimensions make up their shape."""
     axes = (each.axes if isinstance(each, Spread) else range(len(each.shape)) for each in operands)
     return len(set[int]().union(*axes)) == len(operands[0].shape)
+
+
+def _crossed(block: Block, factors: Sequence[Array]) -> list[Array]:
+    """The column and the row, if the factors are one of each."""
+    vectors = {x.axes: x.array for x in factors if isinstance(x, Spread) and len(x.shape) == 2 and block.is_open(x)}
+    return [vectors[0,], vectors[1,]] if vectors.keys() == {(0,), (1,)} else []
 
 
 def _seeded(block: Block, node: Map) -> Code | None:
