@@ -39,6 +39,7 @@ class Graph:
     obstacles: dict[Node, str] = field(default_factory=dict)  # why each other loop's are not
     stacks: dict[str, str] = field(default_factory=dict)  # for a sequence of equal pieces, the value that stacks them
     empty_sequences: dict[str, Node] = field(default_factory=dict)  # each with the node that makes it
+    skipped: dict[Node, str] = field(default_factory=dict)  # those that the user wants left alone, with the reason
 
     def define(self, name: str, tensor: onnx.TensorProto) -> None:
         """Adds a constant."""

@@ -7,6 +7,7 @@ from tc_onnx.graph.functions import dispute
 from tc_onnx.graph.model import Node
 from tc_onnx.graph.node_view import Unknown
 from tc_onnx.graph.quantisation import quantised_nodes
+from tc_onnx.graph.randomness import draws
 from tc_onnx.graph.regions import Region
 from tc_onnx.graph.tables import Graph
 from tc_onnx.lang.dtypes import INDEX
@@ -46,11 +47,15 @@ class Translation:
         self._needed = {name for node in graph.nodes for name in (*node.inputs, *graph.read_within(node))}
         self._needed.update(graph.model.outputs, (name for call in graph.bodies for name in call.outputs))
         self._needed.update(graph.stacks[name] for name in self._needed & graph.stacks.keys())
-        quantised = quantised_nodes(graph)
+        quantised, drawn = quantised_nodes(graph), set(draws(graph.model))
         for node in graph.nodes:
             try:
+                if node in graph.skipped:
+                    raise Refused(graph.skipped[node])
                 if node in quantised:
                     raise Refused("it is part of a quantised pattern")
+                if node in graph.loops and drawn.intersection(node.outputs):  # the check would pass over its results
+                    raise Refused("its body may draw random numbers")
                 self.statements[node] = self._translate(node)
             except Refused as refusal:
                 self.refusals[node] = str(refusal)

@@ -88,7 +88,7 @@ LIFTED = {
     "growing": folding(ROW + "t = Concat<axis = -1>(s, row)"),
     "while": "starts = Less(zero, n)" + counting("on = Less(next, n)"),
     "If on shapes": folding(
-        ROW + "size = Size(row)  c = Less(size, two)" + branches("p = RandomUniformLike(row)", "q = Add(s, row)")
+        ROW + "size = Size(row)  size1 = Shape(row)  c = Less(size, two)" + branches("p, at = TopK(row, size1)", "q = Add(s, row)")
     ),
     "If on data": folding(
         ROW + "m = ReduceSum(row)  c = Less(m, nought)" + branches(put("p", "s", "i", "row"), "q = Identity(s)"), "y"
@@ -130,7 +130,11 @@ REFUSED = {
         folding("r0 = Neg(s)" + "".join(f" r{n + 1} = Sin(r{n})" for n in range(300)) + " t = Neg(r300)"),
         "recurrence",
     ),
-    "random": (folding("r = RandomUniformLike(v)  t = Add(s, r)"), "has a RandomUniformLike"),
+    "random": (folding("r = RandomUniformLike(v)  t = Add(s, r)"), "random numbers"),
+    "random in a dead branch": (
+        folding("c = Not(yes)" + branches("p = RandomUniformLike(v)", "q = Add(s, v)")),
+        "random numbers",
+    ),
     "no translation": (folding("r, at = TopK(v, second)  t = Add(s, r)"), "has a TopK"),
     "longer slices": (
         folding(BOUNDS + "r = Slice(x, first, end, first)  t = ReduceSum<keepdims = 0>(r, first)"),
