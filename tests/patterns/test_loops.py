@@ -88,7 +88,8 @@ LIFTED = {
     "growing": folding(ROW + "t = Concat<axis = -1>(s, row)"),
     "while": "starts = Less(zero, n)" + counting("on = Less(next, n)"),
     "If on shapes": folding(
-        ROW + "size = Size(row)  size1 = Shape(row)  c = Less(size, two)" + branches("p, at = TopK(row, size1)", "q = Add(s, row)")
+        ROW + "size = Size(row)  size1 = Shape(row)  c = Less(size, two)"
+        + branches("p, at = TopK(row, size1)", "q = Add(s, row)")
     ),
     "If on data": folding(
         ROW + "m = ReduceSum(row)  c = Less(m, nought)" + branches(put("p", "s", "i", "row"), "q = Identity(s)"), "y"
@@ -247,3 +248,7 @@ def test_a_random_loop_is_lifted_rightly_or_is_a_recurrence(seed, tmp_path):
         assert all("recurrence" in reason for reason in translation.refusals.values())
     else:
         assert relative_error(run_translation(translation, FEED), oracle(proto, FEED)) < 1e-5
+
+
+def test_most_random_loops_are_lifted(tmp_path):
+    assert sum(not translate(random_model(seed), tmp_path).refusals for seed in range(20)) >= 15
