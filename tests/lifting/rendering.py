@@ -85,7 +85,7 @@ def assert_equal_outputs(outputs, results, expected):
 
 
 def every_operator(but=()):
-    """A statement for each, and inputs that pair ordinary numbers, ties, zeros and, for floats, their special values."""
+    """A statement for each, and inputs that pair ordinary numbers, ties and special values."""
     reals = [-np.inf, -7.5, -2.5, -1.5, -0.5, -0.0, 0.0, 0.25, 0.5, 1.0, 2.0, 3.5, np.inf, np.nan]
     numbers = {DOUBLE: reals, INT32: [-70, -7, -1, 1, 2, 3, 33], BY_NAME["uint8"]: [1, 2, 7, 200], BOOL: [False, True]}
     i, tensors, inputs, statements = Var("i", INDEX), [], [], []

@@ -96,6 +96,9 @@ def test_the_body_is_what_one_would_write(name, lines):
         ("views", "x[1::2]"),
         ("views", "f.reshape(n, m).T"),
         ("windows", "sliding_window_view(x, m) @ w"),
+        ("windows", "sliding_window_view(A, (2, 3))"),
+        ("pieces", "mixed[1::2] = x + 1"),
+        ("padding", "t = np.zeros((n + 2, k + m - 1))"),
         ("scatters", "np.add.at(h, at[mask], x[mask])"),
     ],
 )

@@ -50,6 +50,11 @@ class Scalar(Array):
 
 
 @dataclass(frozen=True, eq=False)
+class Blank(Array):
+    """Its elements do not matter, since pieces will cover them all."""
+
+
+@dataclass(frozen=True, eq=False)
 class Iota(Array):
     """0, 1, 2 and so on."""
 
@@ -202,7 +207,7 @@ def applied(expr: Expr, shape: Shape = (), values: Mapping[Expr, Array] | None =
 
 
 def when(condition: Array, chosen: Array, otherwise: Array) -> Array:
-    if isinstance(chosen, When) and chosen.otherwise is otherwise and _is_on_sizes(chosen.condition):
+    if isinstance(chosen, When) and chosen.otherwise is otherwise and on_sizes(chosen.condition):
         is_repeated = chosen.condition is condition
         condition, chosen = condition if is_repeated else mapped("and", condition, chosen.condition), chosen.chosen
     return When(chosen.dtype, chosen.shape, condition, chosen, otherwise)
@@ -251,11 +256,11 @@ def whole(shape: Shape) -> tuple[Span, ...]:
     return tuple(Span(index(0), extent) for extent in shape)
 
 
-def _is_on_sizes(array: Array) -> bool:
-    """Whether it is plain arithmetic on sizes, which can be computed whatever they are."""
-    if isinstance(array, Map):
-        return array.op not in DIVISIONS and all(map(_is_on_sizes, array.args))
-    return isinstance(array, Scalar)
+def on_sizes(array: Array) -> Expr | None:
+    """Its expression, if it is plain arithmetic on sizes, which can be computed whatever they are."""
+    if isinstance(array, Map) and array.op not in DIVISIONS and all(args := list(map(on_sizes, array.args))):
+        return Call(array.op, tuple(filter(None, args)), array.dtype)
+    return array.value if isinstance(array, Scalar) else None
 
 
 def unclamped(extent: Expr) -> Expr:

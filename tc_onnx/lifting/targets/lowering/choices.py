@@ -6,15 +6,17 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from tc_onnx.lang.algebra import is_call
-from tc_onnx.lang.ir import Call, Const, Expr, Read, Var, const, index, select
+from tc_onnx.lang.ir import Call, Const, Expr, Read, Var, call, index, select
 from tc_onnx.lang.scatters import all_of
-from tc_onnx.lifting.targets.arrays import Array, Span, Update, applied, when, whole
+from tc_onnx.lifting.targets.arrays import Array, Blank, Span, Update, applied, when, whole
 from tc_onnx.lifting.targets.lowering.conditions import bounds_an_index, box_of, negated, parts_of, slacks_of
 from tc_onnx.lifting.targets.lowering.grid import FALSE, TRUE, Grid, Labelled
 from tc_onnx.lifting.targets.lowering.reads import padded
 
 if TYPE_CHECKING:
     from tc_onnx.lifting.targets.lowering.values import Values
+
+_MOST_PHASES = 8
 
 
 class Split(NamedTuple):
@@ -78,20 +80,24 @@ def _cost_as_background(expr: Expr, grid: Grid) -> tuple[bool, bool, bool]:
 def _in_pieces(split: Split, values: Values) -> Labelled:
     grid, (bounds, inside, outside) = values.grid, split
     axes = grid.indices_in(*bounds, inside, outside)
+    complements = [_complement(bound, grid, is_alone=len(bounds) == 1) for bound in bounds]
     if grid.is_harmless(outside):
         background = values.along(outside, axes)
-    elif all(bounds_an_index(each, grid) for bound in bounds for each in _complement(bound, grid)):
-        background = applied(const(0, outside.dtype), grid.shape(axes))
-        for number, bound in enumerate(bounds):
-            for other in _complement(bound, grid):
+    elif all(bounds_an_index(each, grid) for others in complements for each in others):
+        background = Blank(outside.dtype, grid.shape(axes))
+        for number, others in enumerate(complements):
+            for other in others:
                 background = _with_piece(background, axes, Split([*bounds[:number], other], outside, outside), values)
     else:
         background = values.where(negated(all_of(bounds))).along(outside, axes)
     return Labelled(_with_piece(background, axes, split, values), axes)
 
 
-def _complement(bound: Expr, grid: Grid) -> list[Expr]:
+def _complement(bound: Expr, grid: Grid, *, is_alone: bool) -> list[Expr]:
     """Conditions of which one holds wherever the bound does not."""
+    match bound:
+        case Call("eq", (Call("mod", (_, Const(step))) as remainder, Const(own))) if is_alone and step <= _MOST_PHASES:
+            return [call("eq", remainder, phase) for phase in range(step) if phase != own]
     (opposite,) = parts_of(negated(bound), grid)
     if is_call(opposite, "ne"):
         return [Call(op, opposite.operands, opposite.dtype) for op in ("lt", "gt")]

@@ -99,11 +99,13 @@ def _is_harmless(expr: Expr, simplify: Simplifier) -> bool:
 
 def _least_of(total: Linear, sizes: Simplifier) -> list[Linear]:
     """Sums that are all positive exactly where this one is, with fewer `min` and `max` in them."""
-    if (bare := unclamped(total.expr())) is not total.expr():
-        return _least_of(sizes.linear(bare), sizes)
     for atom, k in total.terms.items():
+        ends = [total.replace(atom, sizes.linear(end)) for end in atom.operands] if is_call(atom, "min", "max") else []
+        hopeful = [end for end in ends if not sizes.is_not_negative(end * -1)]
         if is_call(atom, "min" if k > 0 else "max"):
-            return [each for end in atom.operands for each in _least_of(total.replace(atom, sizes.linear(end)), sizes)]
+            return [each for end in ends for each in _least_of(end, sizes)]
+        if len(hopeful) == 1:
+            return _least_of(hopeful[0], sizes)
     return [total]
 
 

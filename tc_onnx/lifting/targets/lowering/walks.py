@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tc_onnx.lang.algebra import product, ravel
 from tc_onnx.lang.ir import Expr, Var, index
 from tc_onnx.lifting.targets import arrays
-from tc_onnx.lifting.targets.arrays import Array, Span, reshaped, sliced, unclamped
+from tc_onnx.lifting.targets.arrays import Array, Span, reshaped, sliced, unclamped, whole
 from tc_onnx.lifting.targets.lowering.grid import Grid, Labelled
 
 _MOST_DIGITS = 5  # of a subscript that is tried as a reshape, in each of their orders
@@ -44,7 +44,8 @@ def walk_of(subscript: Expr, grid: Grid) -> Walk | None:
 
 
 def viewed(array: Array, walks: Sequence[Walk], grid: Grid) -> Labelled:
-    array = sliced(array, tuple(reach(each, grid) for each in walks))
+    parts_read = zip((reach(each, grid) for each in walks), whole(array.shape), strict=True)
+    array = sliced(array, tuple(full if _is_same(part, full, grid) else part for part, full in parts_read))
     walks = [each for each in walks if each.steps]
     parts = [grid.shape(w.steps) if w.is_dense else [extent] for w, extent in zip(walks, array.shape, strict=True)]
     if any(each.is_dense for each in walks):
@@ -76,6 +77,10 @@ def reach(each: Walk, grid: Grid) -> Span | Expr:
         ((variable, step),) = each.steps.items()
         return Span(each.start, grid.extents[variable], step)
     return Span(each.start, _length(each.steps, grid)) if each.steps else each.start
+
+
+def _is_same(part: Span | Expr, span: Span, grid: Grid) -> bool:
+    return isinstance(part, Span) and list(map(grid.sizes, part)) == list(map(grid.sizes, span))
 
 
 def _length(steps: dict[Var, Expr], grid: Grid) -> Expr:

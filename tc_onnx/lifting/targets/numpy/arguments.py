@@ -35,7 +35,10 @@ def take_arguments(block: Block, lifted: Lifted) -> None:
     compared = {extent for shape in shaped for extent in shape}  # and so found out if they are negative
     sizes = [block.size(a.value) for a in lifted.arguments if isinstance(a.value, Var) and a.value not in compared]
     needs = [f"{called(block.names.outer('min'), *sizes) if sizes[1:] else sizes[0]} >= 0"] if sizes else []
-    needs += [block.spelled(applied(condition)).at(Level.AND) for condition in lifted.conditions]
+    needs += [
+        block.spelled(applied(condition)).at(Level.AND if sizes or shaped or lifted.conditions[1:] else 0)
+        for condition in lifted.conditions
+    ]
     needs += [" == ".join([*arrays, tuple_of(list(map(block.size, shape)))]) for shape, arrays in shaped.items()]
     _check(block, needs)
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.dtypes import BOOL, DOUBLE, INT64, DType
-from tc_onnx.lang.ir import Expr
-from tc_onnx.lifting.targets.arrays import Array, Input, Iota, Scalar, Shape, Spread, View, applied
+from tc_onnx.lang.ir import Const, Expr, const
+from tc_onnx.lifting.targets.arrays import Array, Input, Iota, Scalar, Shape, Spread, View, When, applied, on_sizes
 from tc_onnx.lifting.targets.numpy.code import INDENT, Code, Names, one_or_tuple
 
 PYTHON_TYPES = {BOOL: "bool", INT64: "int", DOUBLE: "float"}
@@ -80,12 +80,21 @@ class Block:
         self.lines.append(self._indent + line)
 
     @contextmanager
-    def branch(self, heading: str) -> Iterator[None]:
+    def branch(self, heading: str, condition: Array | None = None, holds: bool = True) -> Iterator[None]:
         """What gets a name inside has none afterwards."""
         self.add(heading)
-        named, indent, self._indent = dict(self.named), self._indent, self._indent + INDENT
+        before = dict(self.named), self._indent, self.sizes
+        self._indent += INDENT
+        if condition and (fact := on_sizes(condition)):
+            self.sizes = self.sizes.assuming(fact, holds)
         yield
-        self.named, self._indent = named, indent
+        self.named, self._indent, self.sizes = before
+
+    def taken_arm(self, node: Array) -> Array | None:
+        """That of a choice which the branches around it have already made."""
+        if isinstance(node, When) and (fact := on_sizes(node.condition)) and isinstance(self.sizes(fact), Const):
+            return node.chosen if self.sizes(fact) is const(True, BOOL) else node.otherwise
+        return None
 
     def is_open(self, array: Array) -> bool:
         """Whether a reader may spell it in a way of its own, with no work done twice."""

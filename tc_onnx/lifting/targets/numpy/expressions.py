@@ -18,6 +18,11 @@ _LONGEST_CHOICE = 80
 
 def spell(block: Block, node: Array) -> Code:
     match node:
+        case When() if arm := block.taken_arm(node):
+            return owned(block, arm)
+        case arrays.Blank():
+            dtype = [block.type_name(node.dtype)] * (node.dtype != DOUBLE)
+            return called(f"{block.np}.empty", block.shape(node.shape), *dtype)
         case _ if has_steps(block, node):
             return built(block, node)
         case arrays.Scalar(value=Const() as constant):
@@ -46,8 +51,8 @@ def _chosen(block: Block, node: When) -> Code:
     """One expression if that is short and its arms need no lines, and otherwise an `if`."""
     condition, arms, ends = block(node.condition), [], []
     start = len(block.lines)
-    for heading, arm in ((f"if {condition}:", node.chosen), ("else:", node.otherwise)):
-        with block.branch(heading):
+    for heading, arm, holds in ((f"if {condition}:", node.chosen, True), ("else:", node.otherwise, False)):
+        with block.branch(heading, node.condition, holds):
             arms.append(typed(block, owned(block, arm), node.dtype))
             ends.append(len(block.lines))
             block.add("")

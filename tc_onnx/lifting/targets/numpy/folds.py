@@ -1,8 +1,8 @@
 """Reductions and contractions."""
 
 from tc_onnx.lang.dtypes import BOOL, INT64
-from tc_onnx.lang.ir import identity
-from tc_onnx.lifting.targets.arrays import Array, Contract, Map, Reduce, Transpose, applied
+from tc_onnx.lang.ir import const, identity
+from tc_onnx.lifting.targets.arrays import Array, Contract, Map, Reduce, Transpose, applied, constant_in
 from tc_onnx.lifting.targets.numpy.block import Block
 from tc_onnx.lifting.targets.numpy.code import Code, Level, called, infix, one_or_tuple
 from tc_onnx.lifting.targets.numpy.views import transposed
@@ -23,6 +23,9 @@ def reduced(block: Block, node: Reduce, initial: Code | None = None) -> Code:
     is_cast = isinstance(terms, Map) and terms.op == "cast" and block.is_open(terms)
     if is_cast and not is_extreme and dtype.kind == "i" and terms.operands[0].dtype.kind in "bi":
         terms = terms.operands[0]
+    if isinstance(terms, Map) and terms.op == "select" and block.is_open(terms) and node.reduction == "add":
+        is_count = dtype.kind == "i" and list(map(constant_in, terms.args[1:])) == [const(1, dtype), const(0, dtype)]
+        terms = terms.args[0] if is_count else terms
     method = (_ON_BOOLS if dtype == BOOL else _METHODS)[node.reduction]
     return block.operands([terms])[0].then(f".{method}({', '.join(options)})")
 

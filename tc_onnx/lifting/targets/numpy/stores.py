@@ -1,7 +1,20 @@
 """Writing into an array, in place and piece by piece."""
 
 from tc_onnx.lang.ir import identity
-from tc_onnx.lifting.targets.arrays import Array, Map, Scatter, Spread, Update, When, applied, constant_in, sliced
+from tc_onnx.lang.scatters import conjuncts
+from tc_onnx.lifting.targets.arrays import (
+    Array,
+    Blank,
+    Map,
+    Scatter,
+    Spread,
+    Update,
+    When,
+    applied,
+    constant_in,
+    on_sizes,
+    sliced,
+)
 from tc_onnx.lifting.targets.numpy.block import Block, is_shown
 from tc_onnx.lifting.targets.numpy.code import Code, Level, called, one_or_tuple
 from tc_onnx.lifting.targets.numpy.operators import INFIX, operator_of
@@ -25,7 +38,7 @@ def has_steps(block: Block, node: Array) -> bool:
 def built(block: Block, node: Array) -> Code:
     """A new array that is written step by step. It has room for floats even if the caller gave integers."""
     base = _base(block, node)
-    is_copy = base.dtype.is_float and block.unspread(base) is base
+    is_copy = base.dtype.is_float and block.unspread(base) is base and not isinstance(base, Blank)
     start = block(base).then(f".astype({block.type_name(base.dtype)})") if is_copy else owned(block, base)
     name = Code(block.name_for(node))
     block.add(f"{name} = {start}")
@@ -36,7 +49,8 @@ def built(block: Block, node: Array) -> Code:
 
 def owned(block: Block, node: Array) -> Code:
     """Code for an array that shares its memory with no other."""
-    if block.unspread(node) is not node or (block.is_open(node) and not is_shown(node)):
+    is_filler = isinstance(node, Blank) or block.unspread(node) is not node
+    if is_filler or (block.is_open(node) and not is_shown(node)):
         return block.spelled(node)
     return block(node).then(".copy()") if node.shape else block(node)
 
@@ -52,7 +66,7 @@ def settled(block: Block, node: Array) -> Code:
 def write(block: Block, place: Code, node: Array, held: Array) -> None:
     """Makes an array that holds `held` hold `node`."""
     match node:
-        case _ if node is held:
+        case _ if node is held or isinstance(node, Blank):
             return None
         case _ if node in block.named:
             pass
@@ -62,6 +76,8 @@ def write(block: Block, place: Code, node: Array, held: Array) -> None:
             _write_step(block, place, before, held)
             part = place.then(subscripts(block, box, node.shape))
             return _assign(block, part, part, piece, sliced(before, box))
+        case When() if arm := block.taken_arm(node):
+            return _write_step(block, place, arm, held)
         case When() if node.shape:
             return _write_either(block, place, node, held)
         case Scatter() if not block.needs([node], held) or held is _base(block, node):
@@ -75,7 +91,7 @@ def write(block: Block, place: Code, node: Array, held: Array) -> None:
 
 def _write_step(block: Block, place: Code, node: Array, held: Array) -> None:
     """Likewise, for what later readers will not find in that place."""
-    if node is not held and not block.is_open(node):
+    if node is not held and not block.is_open(node) and not isinstance(node, Blank):
         block(node)
     write(block, place, node, held)
 
@@ -108,12 +124,24 @@ def _write_either(block: Block, place: Code, node: When, held: Array) -> None:
         _write_step(block, place, otherwise, held)
         held = otherwise
     condition = block(node.condition)
-    if chosen is held:
-        condition, chosen, otherwise = Code(f"not {condition.at(Level.NOT)}"), otherwise, chosen
-    for heading, arm in ((f"if {condition}:", chosen), ("else:", otherwise)):
-        if arm is not held:
-            with block.branch(heading):
-                _write_step(block, place, arm, held)
+    arms = {holds: arm for holds, arm in ((True, chosen), (False, otherwise)) if arm is not held}
+    if _is_empty_otherwise(block, node):
+        arms.pop(False, None)
+    arms = {holds: arm for holds, arm in arms.items() if not isinstance(arm, Blank)}
+    headings = {True: f"if {condition}:", False: "else:" if True in arms else f"if not {condition.at(Level.NOT)}:"}
+    for holds, arm in arms.items():
+        with block.branch(headings[holds], node.condition, holds):
+            count = len(block.lines)
+            _write_step(block, place, arm, held)
+            if len(block.lines) == count:
+                block.add("pass")
+
+
+def _is_empty_otherwise(block: Block, node: When) -> bool:
+    if not (fact := on_sizes(node.condition)):
+        return False
+    failures = (block.sizes.assuming(part, False) for part in conjuncts(fact))
+    return all(any(sizes.bounds(extent)[1] <= 0 for extent in node.shape) for sizes in failures)
 
 
 def _base(block: Block, node: Array) -> Array:

@@ -6,10 +6,12 @@ from tc_onnx.lang.ir import Const, Expr, index
 from tc_onnx.lifting.targets import arrays
 from tc_onnx.lifting.targets.arrays import Array, Box, Shape, Span, Spread, View, unclamped
 from tc_onnx.lifting.targets.numpy.block import Block
-from tc_onnx.lifting.targets.numpy.code import Code, brackets, called, tuple_of
+from tc_onnx.lifting.targets.numpy.code import Code, brackets, called, one_or_tuple, tuple_of
 
 
 def view(block: Block, node: View) -> Code:
+    if isinstance(node, arrays.Windows):
+        return _windows(block, node)
     (code,), rank = block.operands([node.array]), len(node.array.shape)
     match node:
         case arrays.Slice(box=box):
@@ -24,9 +26,6 @@ def view(block: Block, node: View) -> Code:
             return code.then(f".reshape{tuple_of([block.size(extent) for extent in shape])}")
         case arrays.Diagonal(axes=(first, second)):
             return code.then(".diagonal()" if (first, second) == (0, 1) else f".diagonal(0, {first}, {second})")
-        case arrays.Windows(axis=axis, shape=shape):
-            along = [f"axis={axis}"] * (rank > 1)
-            return called(block.names.outer("sliding_window_view"), code, block.size(shape[-1]), *along)
     assert isinstance(node, Spread)
     return called(f"{block.np}.broadcast_to", _lined_up(node, code), block.shape(node.shape))
 
@@ -53,6 +52,15 @@ def transposed(code: Code, order: Sequence[int]) -> Code:
 def subscripts(block: Block, box: Box, shape: Shape) -> str:
     pairs = zip(box, shape, strict=True)
     return brackets([_span(block, x, n) if isinstance(x, Span) else _place(block, x, n) for x, n in pairs])
+
+
+def _windows(block: Block, node: arrays.Windows) -> Code:
+    array, axes, widths = node.array, [node.axis], node.shape[-1:]
+    while isinstance(array, arrays.Windows) and block.is_open(array):
+        axes, widths = [array.axis, *axes], (array.shape[-1], *widths)
+        array = array.array
+    along = [f"axis={one_or_tuple(axes)}"] * (axes != list(range(len(array.shape))))
+    return called(block.names.outer("sliding_window_view"), *block.operands([array]), block.shape(widths), *along)
 
 
 def _lined_up(spread: Spread, code: Code) -> Code:

@@ -94,9 +94,9 @@ def sizes_of(shape: Shape) -> Sizes:
 
 
 def _uniform(array: Array) -> Const | None:
-    """The one value of an array that is a constant, is empty, or gathers from an empty one."""
+    """The one value of an array that is a constant, is blank or empty, or gathers from an empty one."""
     is_hollow = 0 in sizes_of(array.shape) or (isinstance(array, arrays.Gather) and 0 in sizes_of(array.array.shape))
-    return const(0, array.dtype) if is_hollow else constant_in(array)
+    return const(0, array.dtype) if is_hollow or isinstance(array, arrays.Blank) else constant_in(array)
 
 
 def _ranges(box: Box) -> list[range]:
