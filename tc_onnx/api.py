@@ -1,7 +1,7 @@
 """The public functions. The compiler is imported only once one of them is called."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from os import PathLike
@@ -38,6 +38,7 @@ def optimize(
     winograd: bool = True,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int | tuple[int, int]] | None = None,
+    skip: str | Iterable[str] | None = None,
     load_inputs: StrPath | None = None,
     threads: int | None = None,
     budget: float = DEFAULT_BUDGET,
@@ -67,6 +68,7 @@ def optimize(
         input_shapes={name: checked_sizes(name, shape) for name, shape in (input_shapes or {}).items()},
         dims={name: checked_sizes(name, [n])[0] for name, n in dims.items() if not isinstance(n, tuple | list)},
         ranges={name: checked_range(name, ends) for name, ends in ranges.items()},
+        skip=[skip] if isinstance(skip, str) else list(skip or ()),
         inputs=Path(load_inputs) if load_inputs is not None else None,
         threads=threads,
         budget=budget,

@@ -30,6 +30,7 @@ class Options:
     input_shapes: Mapping[str, Sequence[int]]
     dims: Mapping[str, int]
     ranges: Mapping[str, tuple[int, int]]
+    skip: Sequence[str]
     inputs: Path | None
     threads: int | None
     budget: float
@@ -56,6 +57,8 @@ class Options:
                 raise InputError(f"{name} must be 0 or more, not {tolerance}")
         if not (isinstance(self.seed, Integral) and self.seed >= 0):
             raise InputError(f"the seed must be a whole number from 0, not {self.seed}")
+        if not all(isinstance(name, str) for name in self.skip):
+            raise InputError("skip takes the names of nodes or of operator types")
         check_threads(self.threads)
 
 

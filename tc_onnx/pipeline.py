@@ -16,6 +16,7 @@ from tc_onnx.examination import Original, examine
 from tc_onnx.graph.model import Model
 from tc_onnx.graph.pinning import pin
 from tc_onnx.graph.sessions import CPU, explained, open_session, session_options
+from tc_onnx.graph.skipping import names_to_skip, with_skipped
 from tc_onnx.graph.timing import Race, race
 from tc_onnx.intake import read_model
 from tc_onnx.kernels.cpu.target import available_cores
@@ -33,6 +34,7 @@ def optimize(options: Options, progress: Progress) -> tuple[Manifest, Race | Non
     require_replaceable(options.output, options.model)
     model = read_model(options)
     input_types = pin(model, options.input_shapes, options.dims, options.ranges)
+    skip = names_to_skip(model, options.skip)
     with ExitStack() as cleanup:
         scratch = cleanup.enter_context(scratch_folder(Path(tempfile.gettempdir())))
         deployment = find_deployment(options, scratch)
@@ -40,14 +42,15 @@ def optimize(options: Options, progress: Progress) -> tuple[Manifest, Race | Non
 
         progress("Reading the model", None)
         examined = examine(model, input_types, options.ranges, options.inputs, options.seed)
-        graph, reference = examined.graph, examined.reference
+        graph, reference = with_skipped(examined.graph, skip), examined.reference
         tuner = Tuner(deployment.backend, workers, Cache(options.cache_dir), options.budget, progress)
         compiler = Compiler(graph, tuner, deployment.appetite, examined.points)
         drafts = cleanup.enter_context(staging(options.output))
         verifier = Verifier(graph, reference, options.atol, options.rtol)
         selection = Selection(compiler, verifier, deployment.provider, drafts)
         chosen = selection.choose(keep_all=options.keep_all)
-        manifest = chosen.draft.finish(chosen.verdict.error, chosen.verdict.unsteady_outputs, chosen.race)
+        verdict, seed = chosen.verdict, int(options.seed)
+        manifest = chosen.draft.finish(verdict.error, verdict.unsteady_outputs, chosen.race, verdict.tolerance, seed)
         publish(chosen.draft.folder, options.output, options.model)
     return manifest, chosen.race
 

@@ -5,7 +5,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import onnxruntime
+
+from tc_onnx.accuracy import Tolerance
 from tc_onnx.bundle.contents import Contents
+from tc_onnx.bundle.integrity import checksums
 from tc_onnx.bundle.library import build_library
 from tc_onnx.bundle.manifest import FILE_NAME, MODEL, Manifest
 from tc_onnx.bundle.models import original_model, rewritten_model
@@ -51,7 +55,9 @@ class Draft:
         options = session_options(threads=self.backend.threads, library=self.library)
         return open_session(self.folder / MODEL, options, provider)
 
-    def finish(self, error: float, unsteady_outputs: dict[str, str], race: Race | None) -> Manifest:
+    def finish(
+        self, error: float, unsteady_outputs: dict[str, str], race: Race | None, tolerance: Tolerance, seed: int
+    ) -> Manifest:
         """Adds what running does not need: the original graph, the kernels' sources, and the manifest."""
         contents, graph = self.contents, self.contents.graph
         if self.library:
@@ -86,6 +92,10 @@ class Draft:
             timing=asdict(race) if race else None,
             caveat=self._caveat() if self.library and not race else None,
             unsteady_outputs=unsteady_outputs,
+            tolerance=asdict(tolerance),
+            seed=seed,
+            onnxruntime=onnxruntime.__version__,
+            sha256=checksums(self.folder),
         )
         manifest.write(self.folder)
         return manifest

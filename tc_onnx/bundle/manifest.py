@@ -32,6 +32,10 @@ class Manifest:
     unsteady_outputs: dict[str, str] = field(default_factory=dict)
     open_dimensions: dict[str, list[int]] = field(default_factory=dict)
     typical_shapes: dict[str, list[int]] = field(default_factory=dict)
+    tolerance: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    onnxruntime: str | None = None
+    sha256: dict[str, str] = field(default_factory=dict)
 
     @property
     def is_for_cuda(self) -> bool:
@@ -57,6 +61,9 @@ class Manifest:
                 (manifest.input_shapes, dict),
                 (manifest.target, dict),
                 (manifest.typical_shapes, dict),
+                (manifest.tolerance, dict),
+                (manifest.seed, int),
+                (manifest.sha256, dict),
             )
             if not all(isinstance(value, kind) for value, kind in kinds):
                 raise TypeError

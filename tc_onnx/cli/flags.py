@@ -21,6 +21,9 @@ Tf32 = Annotated[bool, Option(help="Let float products on a GPU use TF32, as ONN
 Winograd = Annotated[bool, Option(help="Let convolutions on a CPU use Winograd's identity.")]
 Shapes = Annotated[list[str] | None, Option(metavar="NAME:1x128 ...", help="Pin inputs' shapes.")]
 Dims = Annotated[list[str] | None, Option(metavar="NAME=N|NAME=LO:HI", help="Pin a dimension, or tune for a range.")]
+Skip = Annotated[
+    list[str] | None, Option(metavar="NAME,...", help="Leave nodes with these names or operator types to ONNX Runtime.")
+]
 
 _SHAPES_FLAG = "--input-shapes"
 _SHAPE = re.compile(r"(?P<name>.+):\s*(?P<open>\[)?(?P<sizes>\s*[0-9]+(\s*[xX,]\s*[0-9]+)*|(?<=\[))\s*(?(open)\])")

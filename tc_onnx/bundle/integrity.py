@@ -1,0 +1,29 @@
+"""Whether a bundle's files are still as they were written. It finds accidents: a forger can rewrite the manifest."""
+
+import hashlib
+from pathlib import Path
+
+from tc_onnx.bundle.manifest import FILE_NAME, MODEL, Manifest
+
+
+def checksums(folder: Path) -> dict[str, str]:
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file() and path != folder / FILE_NAME)
+    return {path.relative_to(folder).as_posix(): _checksum(path) for path in files}
+
+
+def damage(folder: Path, manifest: Manifest) -> dict[str, str]:
+    """What is wrong with each file that is not as written. Sources and records may be left out of a copy."""
+    needed = {MODEL, manifest.original, *filter(None, [manifest.library])}
+    needed.update(name for name in manifest.sha256 if name.startswith(MODEL))
+    present = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+    changed = (
+        name for name, written in manifest.sha256.items() if name in present and _checksum(folder / name) != written
+    )
+    return dict.fromkeys(sorted(needed - present), "is missing") | dict.fromkeys(
+        changed, "has changed since it was written"
+    )
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
