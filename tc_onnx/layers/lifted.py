@@ -13,7 +13,6 @@ import numpy as np
 from tc_onnx.errors import InputError
 from tc_onnx.lang.dtypes import BY_NAME
 from tc_onnx.lang.ir import Expr, Var
-from tc_onnx.lang.printer import format_comprehension
 from tc_onnx.layers.lifted_kernels import LiftedKernels, Unfit
 from tc_onnx.lifting.lift import lift
 from tc_onnx.lifting.lifted import Lifted
@@ -21,6 +20,7 @@ from tc_onnx.lifting.program import Program
 from tc_onnx.lifting.sources.python.live import Surroundings
 from tc_onnx.lifting.sources.python.reading import Given, Reading, Unsettled, read_function
 from tc_onnx.lifting.sources.python.values import Obstacle, Value
+from tc_onnx.lifting.targets.tc import render
 
 _FIXED = (bool, str, type(None), tuple, type, np.dtype)  # each value of these has a lift of its own
 
@@ -60,7 +60,7 @@ class LiftedFunction:
         """The latest lift in TC: that of the last new kind of call, or else that for the guessed ranks and types."""
         if self._latest is None:
             raise InputError(f"only a call can show the ranks and types that '{self.py_func.__name__}' takes")
-        return format_comprehension(self._latest.comprehension)
+        return render(self._latest)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         bound = arguments if len(arguments) == self._positional and not keywords else self._bound(arguments, keywords)
@@ -132,13 +132,13 @@ def _is_fixed(argument: Any) -> bool:
     return isinstance(argument, _FIXED)
 
 
-def _outline(argument: Any) -> Hashable:
+def _outline(argument: Any) -> object:
     """Equal for arguments that share a lift."""
     if type(argument) is float:
         return float
     if type(argument) is int:
         return int, -(1 << 63) <= argument < 1 << 63
-    return (type(argument), repr(argument)) if _is_fixed(argument) else type(argument)
+    return type(argument), _is_fixed(argument) and repr(argument)
 
 
 def _given(argument: Any) -> Given | None:

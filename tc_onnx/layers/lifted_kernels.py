@@ -1,19 +1,22 @@
 """Lifted loops of any language, run as a layer on the arguments that the loops take."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from tc_onnx.errors import InputError, RunError
 from tc_onnx.kernels.loops import Fault
-from tc_onnx.lang.ir import Comprehension, Tensor
+from tc_onnx.lang.ir import Tensor
 from tc_onnx.lang.printer import format_comprehension
-from tc_onnx.lang.transform import map_tensors
 from tc_onnx.lang.traverse import reads
-from tc_onnx.layers.layer import Layer
+from tc_onnx.layers.functions import define
 from tc_onnx.lifting.lifted import Lifted
 from tc_onnx.lifting.pinning import pinned
+from tc_onnx.lifting.program import Parameter
+from tc_onnx.lifting.targets.tc import spelled
 
 _MOST_WORK = 10_000  # in telling whether two arrays overlap; those that take more count as if they did
 _FAULTS_OF_DATA = (Fault.INDEX_OUT_OF_RANGE.message, Fault.DIVISION_BY_ZERO.message)
@@ -49,9 +52,7 @@ class LiftedKernels:
     def autotune(self, *arguments: Any, **settings: Any) -> Any:
         """Changes no argument. Later calls with these sizes use the result."""
         chosen = self._at(arguments)
-        return (
-            chosen.layer.autotune(*(arguments[place] for place in chosen.inputs), **settings) if chosen.layer else None
-        )
+        return chosen.layer.autotune(*(arguments[place] for place in chosen.inputs), **settings)
 
     def _at(self, arguments: Sequence[Any]) -> "_Pinned":
         key = (*[arguments[place].shape for place in self._arrays], *[arguments[place] for place in self._sizes])
@@ -75,43 +76,38 @@ class LiftedKernels:
 
 
 class _Pinned:
+    """An updated array that the kernels also read gets its new contents only once they have all run."""
+
     def __init__(self, lifted: Lifted) -> None:
-        arguments, names = lifted.arguments, [argument.parameter.name for argument in lifted.arguments]
-        # An output that overlaps an input goes through a copy, so only those that are read are passed.
+        arguments, spelling = lifted.arguments, spelled(lifted)
         used = {read.tensor for statement in lifted.statements for read in reads(statement.value)}
-        inputs = {
-            p: each.value for p, each in enumerate(arguments) if isinstance(each.value, Tensor) and each.value in used
-        }
-        fresh = list(dict.fromkeys(result for result in lifted.returned if isinstance(result, Tensor)))
-        outputs = (*(argument.updated for argument in arguments if argument.updated), *fresh)
-        comprehension = Comprehension("lifted", tuple(inputs.values()), outputs, lifted.statements)
-        self.layer = Layer(_text_of(comprehension), None, None, training=False) if outputs else None
-        self.inputs = list(inputs)
-        self._updated = [place for place, argument in enumerate(arguments) if argument.updated]
-        self._fresh = [(tensor.sizes, tensor.dtype.numpy) for tensor in fresh]
-        self._returned = [
-            len(names) + fresh.index(result) if isinstance(result, Tensor) else names.index(result.name)
-            for result in lifted.returned
-        ]
+        tensors = [place for place, argument in enumerate(arguments) if isinstance(argument.value, Tensor)]
+        inputs = {place: x for place, x in zip(tensors, spelling.inputs, strict=True) if arguments[place].value in used}
+        comprehension = replace(spelling, inputs=tuple(inputs.values()), outputs=tuple(dict.fromkeys(spelling.outputs)))
+        self.layer, self.inputs = define(format_comprehension(comprehension)), list(inputs)
+
+        # Places count through the arguments, and then through the arrays that each call makes.
+        owners = {argument.updated: place for place, argument in enumerate(arguments) if argument.updated}
+        outputs = list(dict.fromkeys(lifted.outputs))
+        fresh = [output for output in outputs if output not in owners or owners[output] in inputs]
+        places: dict[Tensor | Parameter, int] = {each.parameter: place for place, each in enumerate(arguments)}
+        places.update([*owners.items(), *zip(fresh, count(len(arguments)))])
+        self._fresh = [(output.sizes, output.dtype.numpy) for output in fresh]
+        self._outputs = [places[output] for output in outputs]
+        self._copies = [(owners[output], places[output]) for output in fresh if output in owners]
+        self._returned = [places[result] for result in lifted.returned]
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
-        fresh = [np.empty(shape, dtype) for shape, dtype in self._fresh]
-        if self.layer:
-            try:
-                self.layer(*[arguments[p] for p in self.inputs], outputs=[arguments[p] for p in self._updated] + fresh)
-            except RunError as error:
-                if str(error) in _FAULTS_OF_DATA:
-                    raise Unfit(str(error)) from None
-                raise
-        arrays = [*arguments, *fresh]
+        arrays = [*arguments, *[np.empty(shape, dtype) for shape, dtype in self._fresh]]
+        try:
+            self.layer(*[arrays[place] for place in self.inputs], outputs=[arrays[place] for place in self._outputs])
+        except RunError as error:
+            if str(error) in _FAULTS_OF_DATA:
+                raise Unfit(str(error)) from None
+            raise
+        for owner, place in self._copies:
+            arrays[owner][...] = arrays[place]
         return [arrays[place] for place in self._returned]
-
-
-def _text_of(comprehension: Comprehension) -> str:
-    """Tensors are numbered, since a source's names may be words of the language."""
-    tensors = [*comprehension.inputs, *(statement.target for statement in comprehension.statements)]
-    numbered = {tensor: Tensor(f"V{place}", tensor.dtype, tensor.shape) for place, tensor in enumerate(tensors)}
-    return format_comprehension(map_tensors(comprehension, numbered.__getitem__))
 
 
 def _may_overlap_itself(array: np.ndarray[Any, Any]) -> bool:

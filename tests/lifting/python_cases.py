@@ -172,7 +172,12 @@ def appends(A):
     for i in range(len(A)):
         row = []
         for value in A[i]:
-            row.append(value + i)
+            if value < 0:
+                row.append(0)
+            elif value > 1:
+                row.append(1)
+            else:
+                row.append(value + i)
         result.append(row)
     return np.array(result)
 
@@ -190,6 +195,20 @@ def slices(A, B, x, y, s):
         B[i, i:] += A[i, i:]
         y[i] = A[i] @ x + np.dot(A[:i, 0], x[:i]) + np.sum(x[max(i - 1, 0) : i + 2]) + x[i - 3 : -1].sum()
     return B[::-1, 1::2].T
+
+
+def slices_that_shrink(A):
+    out = np.zeros((5, 5))
+    for i in range(5):
+        out[i:, i] = out[i, i:] = A[:, i] @ A[:, i:]
+        rest = A[0, i:] * 2
+        for j in range(len(rest)):
+            out[i, j] += rest[j - 1]
+    return out
+
+
+def columns(A):
+    return [[sum(a * b for a, b in zip(u, v)) for u in zip(*A)] for v in zip(*A)]
 
 
 def right_side_first(x, A):

@@ -67,7 +67,7 @@ def test_a_kernel_is_read_without_hints(kernel):
         ("a, s", "a *= s\n m, n = a.shape", "double[][] a, double s"),
         ("a, x, y", "for i in range(len(y)): y[i] = a[i] @ x", "double[][] a, double[] x, double[] y"),
         ("a, ids", "for i in ids: a[i] += 1", "double[] a, int64[] ids"),
-        ("a, x", "for v in x: a[int(v * 4)] += 1", "double[] a, double[] x"),
+        ("a, x", "for v in x: a[int(v)] += 1", "double[] a, double[] x"),
         ("a, n", "for i in range(int(n)): a[i] = 0", "double[] a, int64 n"),
         ("a, n", "i = 0\n while i < n: a[0] += 1; i += 1", "double[] a, int64 n"),
         ("a, bits", "a[0] = bits[0] >> 1", "double[] a, int64[] bits"),
@@ -143,6 +143,7 @@ def test_the_kernel_is_found_in_a_script():
         ("rows = [t for _ in a]", "part of something else"),
         ("rows = [[0] * k for k in range(i)]", "differ in length"),
         ("a[i] = ([1, 2] + [3, 4])[0]", "a list is used in arithmetic"),
+        ("items = []; items.append(i)", "exactly one item"),
         ("a.flat[i] = 0", "the attribute 'flat'"),
         ("del a", "'del a' is not understood"),
     ],
@@ -151,6 +152,19 @@ def test_a_refusal_has_its_line_and_reason(body, reason):
     text = "import numpy as np\ncount, table = 0, [1, 2]\ncount += 1\ntable[0] = 3\ndef f(a, b):\n t = np.zeros(3)\n"
     with pytest.raises(Refusal, match=rf"^line 8: .*{reason}"):
         read(f"{text} for i in range(len(a)):\n  {body}", Hints())
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("if v > 0: out.append(v)", "exactly one item"),
+        ("out.append(v); out.append(v)", "exactly one item"),
+        ("row = [v, v]; out.append(row); row[0] = 0", "changed after"),
+    ],
+)
+def test_a_list_is_refused_where_an_array_would_differ(body, reason):
+    with pytest.raises(Refusal, match=rf"^line 4: .*{reason}"):
+        read(f"def f(a):\n out = []\n for v in a:\n  {body}\n return out", Hints())
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ from tc_onnx.lifting.program import Branch, Store
 from tc_onnx.lifting.sources.python import library
 from tc_onnx.lifting.sources.python.arithmetic import FALSE, TRUE, either, negation, operate, truth
 from tc_onnx.lifting.sources.python.indices import ONE, ZERO
-from tc_onnx.lifting.sources.python.iteration import Body, Collector, Run, Stream, as_run, collected, each
+from tc_onnx.lifting.sources.python.iteration import Body, Run, Stream, as_run, columns, each
+from tc_onnx.lifting.sources.python.lists import Collector, collected
 from tc_onnx.lifting.sources.python.reductions import matmul
 from tc_onnx.lifting.sources.python.subscripts import stacked, subscripted
 from tc_onnx.lifting.sources.python.values import (
@@ -106,13 +107,14 @@ class Evaluator(ABC):
     def evaluate_all(self, nodes: Sequence[ast.expr]) -> list[object]:
         things: list[object] = []
         for place, node in enumerate(nodes):
-            is_starred = isinstance(node, ast.Starred)
-            thing = self.ahead_of(
-                nodes[place + 1 :], self.evaluate(node.value if isinstance(node, ast.Starred) else node)
-            )
-            if is_starred and not isinstance(thing, tuple):
+            inner = node.value if isinstance(node, ast.Starred) else node
+            thing = self.ahead_of(nodes[place + 1 :], self.evaluate(inner))
+            if inner is node:
+                things.append(thing)
+            elif isinstance(thing, tuple):
+                things += thing
+            else:
                 raise Obstacle(f"{described(thing)} is spread with *")
-            things += thing if is_starred and isinstance(thing, tuple) else [thing]
         return things
 
     def ahead_of(self, nodes: Sequence[ast.expr], thing: object) -> object:
@@ -201,13 +203,16 @@ class Evaluator(ABC):
             raise Obstacle("arguments are spread with **")
         name = node.func.attr if isinstance(node.func, ast.Attribute) else None
         head = self.evaluate(node.func.value if isinstance(node.func, ast.Attribute) else node.func)
-        if name and not isinstance(head, Value):
+        if name and not isinstance(head, Value | Collector):
             head, name = library.attribute(self.writer, head, name), None
         if isinstance(head, Named):
             library.check_known(head)
         # A list that is only an argument, such as a shape, is as good as a tuple.
         given = [*node.args, *(keyword.value for keyword in node.keywords)]
-        given = given if isinstance(head, Function) else [*map(as_tuple, given)]
+        given = given if isinstance(head, Function | Collector) else [*map(as_tuple, given)]
+        match head, given:
+            case Named("builtins.zip"), [ast.Starred(rows)]:
+                return columns(self.writer, self.evaluate(rows))
         head, things = self.ahead_of(given, head), self.evaluate_all(given)
         args = things[: len(things) - len(node.keywords)]
         named = {str(keyword.arg): thing for keyword, thing in zip(node.keywords, things[len(args) :], strict=True)}
@@ -215,6 +220,11 @@ class Evaluator(ABC):
         match head:
             case Value() if name:
                 return library.method(self.writer, head, name, args, named)
+            case Collector() if name == "append" and len(args) == 1 and not named:
+                head.append(args[0])
+                return None
+            case Collector():
+                raise Obstacle("a list grows other than by 'append'")
             case Named():
                 return library.called(self.writer, head, args, named)
             case Function():

@@ -12,8 +12,8 @@ import numpy as np
 from tc_onnx.errors import InputError
 from tc_onnx.lifting.program import Refusal
 from tc_onnx.lifting.sources.choice import Candidate
-from tc_onnx.lifting.sources.python.iteration import Collector
 from tc_onnx.lifting.sources.python.library import named
+from tc_onnx.lifting.sources.python.lists import Collector
 from tc_onnx.lifting.sources.python.statements import Findings, Frame, imported_path
 from tc_onnx.lifting.sources.python.values import Function, Named, Obstacle, Value, defaults_of, parameters_of
 from tc_onnx.lifting.sources.python.webs import bound_names, imported_name

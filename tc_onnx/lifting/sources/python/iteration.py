@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from tc_onnx.lang.ir import Const, Expr, index
-from tc_onnx.lang.traverse import reads
-from tc_onnx.lifting.program import Allocate, Step, Store, steps_in
 from tc_onnx.lifting.sources.python.indices import ONE, ZERO, least, minus, plus, steps_between, times
-from tc_onnx.lifting.sources.python.subscripts import checked_step, stacked, subscripted
+from tc_onnx.lifting.sources.python.subscripts import checked_step, stacked, subscripted, transposed
 from tc_onnx.lifting.sources.python.values import (
     Obstacle,
     Shape,
@@ -16,7 +14,6 @@ from tc_onnx.lifting.sources.python.values import (
     as_array,
     as_index,
     as_literal,
-    as_value,
     described,
     shape_of,
     whole,
@@ -53,39 +50,6 @@ class Stream:
     noun = "generator with several loops or a condition"
 
 
-class Collector:
-    """A list that starts empty, and gets one item in each iteration of one loop."""
-
-    noun = "list that grows"
-
-    def __init__(self, writer: Writer, stem: str = "items") -> None:
-        self.writer, self.stem, self.block = writer, stem, writer.steps
-        self._array: Value | None = None
-        self._allocation: list[Step] = []
-
-    def add(self, place: Expr, count: Expr, item: object) -> None:
-        """Writes into the loop's body."""
-        writer, value = self.writer, as_value(item)
-        changing = {step.target.tensor for step in steps_in(writer.steps) if isinstance(step, Store)}
-        changing |= {read.tensor for read in reads(place)}
-        if any(read.tensor in changing or not writer.is_steady(read) for n in value.shape for read in reads(n)):
-            raise Obstacle("the rows of a list may differ in length")
-        allocated = {step.array for step in writer.steps if isinstance(step, Allocate)}
-        if value.rank and value.is_view and value.tensor not in allocated:
-            raise Obstacle("a list holds rows that are part of something else")
-        with writer.aside() as self._allocation:
-            like = replace(value, shape=(writer.clamped(count), *value.shape), lists=value.lists + 1, ranked_by=None)
-            self._array = writer.allocate(self.stem, like)
-        writer.fill(as_value(subscripted(writer, self._array, whole(place))), replace(value, lists=0))
-
-    def finished(self, position: int) -> Value:
-        """The loop has been written, from that position of the block on."""
-        if self._array is None:
-            raise Obstacle("a list grows in a way that is not understood")
-        self.block[position:position] = self._allocation
-        return self._array
-
-
 def each(writer: Writer, items: object, body: Body, stems: Sequence[str] = ()) -> None:
     """`stems` are names for the counters."""
     if isinstance(items, Stream):
@@ -94,14 +58,6 @@ def each(writer: Writer, items: object, body: Body, stems: Sequence[str] = ()) -
     run = as_run(writer, items)
     with writer.loop(stems[0] if stems and run.item is whole else "i", run.start, run.stop, run.step) as counter:
         body(run.item(counter))
-
-
-def collected(writer: Writer, items: object) -> Value:
-    run, collector = as_run(writer, items), Collector(writer)
-    position = len(writer.steps)
-    with writer.loop("i", ZERO, run.count) as place:
-        collector.add(place, run.count, run.at(place))
-    return writer.result(collector.finished(position))
 
 
 def as_run(writer: Writer, items: object) -> Run:
@@ -137,6 +93,15 @@ def zip_(writer: Writer, first: object, /, *others: object, strict: object = Non
     runs = [as_run(writer, items) for items in (first, *others)]
     count = reduce(least, (run.count for run in runs))
     return Run(ZERO, count, ONE, lambda place: tuple(run.at(place) for run in runs))
+
+
+def columns(writer: Writer, thing: object) -> Run:
+    """`zip(*thing)`."""
+    if isinstance(thing, tuple) and thing:
+        return zip_(writer, *thing)
+    rows = writer.kept(as_array(thing, 2))
+    swapped = replace(transposed(rows, [1, 0, *range(2, rows.rank)]), is_view=False, lists=2)
+    return Run(ZERO, swapped.shape[0], ONE, lambda place: subscripted(writer, swapped, whole(place)))
 
 
 def product(writer: Writer, *ranges: object, repeat: object = None) -> Stream:

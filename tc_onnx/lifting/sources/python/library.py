@@ -10,10 +10,11 @@ from functools import partial, reduce
 import numpy as np
 
 from tc_onnx.lang.dtypes import BOOL, DOUBLE
-from tc_onnx.lang.ir import call, cast
+from tc_onnx.lang.ir import Read, call, cast
 from tc_onnx.lifting.sources.python import iteration
 from tc_onnx.lifting.sources.python.arithmetic import FORMULAS, operate, rounded, truth, ufunc
 from tc_onnx.lifting.sources.python.indices import least, most, times
+from tc_onnx.lifting.sources.python.lists import collected
 from tc_onnx.lifting.sources.python.numpy_functions import FUNCTIONS, asarray, dtype_named
 from tc_onnx.lifting.sources.python.reductions import python_extreme, python_fold, retyped
 from tc_onnx.lifting.sources.python.values import (
@@ -65,8 +66,6 @@ def attribute(writer: Writer, thing: object, name: str) -> object:
             return Named(f"numpy.{value.dtype.numpy.name}")
         case Value(lists=0), "T":
             return FUNCTIONS["transpose"](writer, thing)
-        case iteration.Collector(), "append":
-            raise Obstacle("a list must get exactly one item in each iteration of one loop, and not be used there")
     raise Obstacle(f"the attribute '{name}' of {described(thing)} is not understood")
 
 
@@ -150,7 +149,9 @@ def _math(name: str, writer: Writer, *operands: object) -> Value:
 def _rounded(op: str, writer: Writer, x: object, /) -> Value:
     """What is done to a parameter itself, as in `n = int(n)`, does not hide that it is used as a size."""
     value = as_number(x)
-    is_parameter = value.typed_by == {value.ranked_by} and not value.element.operands
+    is_parameter = (
+        isinstance(value.element, Read) and not value.element.subscripts and value.tensor.name in value.typed_by
+    )
     return replace(whole(rounded(op, value.element)), typed_by=value.typed_by if is_parameter else frozenset())
 
 
@@ -194,10 +195,6 @@ def _bool(writer: Writer, x: object, /) -> Value:
     return Value(truth(as_number(x).element), is_weak=True)
 
 
-def _list(writer: Writer, items: object, /) -> Value:
-    return iteration.collected(writer, items)
-
-
 def _limits(kind: Callable[..., object], writer: Writer, dtype: object, /) -> object:
     try:
         return kind(dtype_named(dtype).numpy)
@@ -213,7 +210,7 @@ _OTHERS: dict[str, Callable[..., object]] = {
     "builtins.zip": iteration.zip_,
     "itertools.product": iteration.product,
     "builtins.len": _len,
-    "builtins.list": _list,
+    "builtins.list": collected,
     "builtins.float": _float,
     "builtins.bool": _bool,
     "builtins.int": partial(_rounded, "trunc"),

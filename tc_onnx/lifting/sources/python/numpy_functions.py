@@ -11,6 +11,7 @@ from tc_onnx.lang.ir import Expr, Reduction, call, const, select
 from tc_onnx.lifting.sources.python import iteration
 from tc_onnx.lifting.sources.python.arithmetic import common_kind, converted, either, stretched, ufunc
 from tc_onnx.lifting.sources.python.indices import ZERO, minus, plus
+from tc_onnx.lifting.sources.python.lists import collected
 from tc_onnx.lifting.sources.python.reductions import folded, matmul, mean, places_of, retyped, summable
 from tc_onnx.lifting.sources.python.subscripts import reshaped, stacked, subscripted, transposed
 from tc_onnx.lifting.sources.python.values import (
@@ -49,7 +50,7 @@ def dtype_named(thing: object) -> DType:
 
 def asarray(writer: Writer, a: object, dtype: object = None) -> Value:
     if isinstance(a, iteration.Run) and a.item is whole:
-        a = iteration.collected(writer, a)
+        a = collected(writer, a)
     value = stacked(a) if isinstance(a, tuple) else as_value(a)
     if value.lists or not value.rank:
         value = replace(value, lists=0, is_weak=False, is_view=False)

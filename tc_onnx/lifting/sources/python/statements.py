@@ -4,7 +4,6 @@ import ast
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import cast
 
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Const, Expr
@@ -12,9 +11,9 @@ from tc_onnx.lang.traverse import reads
 from tc_onnx.lifting.program import Branch, Loop, Skip
 from tc_onnx.lifting.sources.python.arithmetic import negation
 from tc_onnx.lifting.sources.python.expressions import as_tuple, names_in
-from tc_onnx.lifting.sources.python.indices import ZERO
-from tc_onnx.lifting.sources.python.iteration import Collector, as_run, each
+from tc_onnx.lifting.sources.python.iteration import each
 from tc_onnx.lifting.sources.python.library import named
+from tc_onnx.lifting.sources.python.lists import Collector, appended_once, collecting
 from tc_onnx.lifting.sources.python.values import Function, Misfit, Obstacle, Value, as_integers, as_value
 from tc_onnx.lifting.sources.python.variables import Scope
 from tc_onnx.lifting.sources.python.webs import Web, Webs, body_of
@@ -177,10 +176,13 @@ class Frame(Scope):
         return writer.steps.append(Branch(writer.line, condition, *blocks))
 
     def _for(self, loop: ast.For) -> None:
-        items = self.evaluate(as_tuple(loop.iter))
-        if lists := self._growing_lists(loop):
+        items, steps = self.evaluate(as_tuple(loop.iter)), self.writer.steps
+        skips = _has(ast.Continue, loop.body)
+        webs = filter(None, map(self.webs.of, appended_once(loop.body)))
+        lists = {web: x for web in webs if isinstance(x := self.bindings.get(web), Collector) and x.block is steps}
+        if lists and not skips:
             return self._collect(loop, items, lists)
-        if isinstance(items, tuple) and not _has(ast.Continue, loop.body):
+        if isinstance(items, tuple) and not skips:
             for item in [*map(self.kept, items)]:
                 self.assign(loop.target, item)
                 with self._within(loops=True):
@@ -194,34 +196,12 @@ class Frame(Scope):
         with self._within(depth=True, loops=True):
             return each(self.writer, items, body, names_in(loop.target))
 
-    def _growing_lists(self, loop: ast.For) -> dict[ast.stmt, tuple[ast.Name, ast.expr]]:
-        """The statements that append to an empty list exactly once in each iteration."""
-        found: dict[ast.stmt, tuple[ast.Name, ast.expr]] = {}
-        for statement in () if _has(ast.Continue, loop.body) else loop.body:
-            match statement:
-                case ast.Expr(ast.Call(ast.Attribute(ast.Name() as name, "append"), [item], [])):
-                    items, uses = self.read(name), names_in(loop).count(name.id)
-                    if isinstance(items, Collector) and items.block is self.writer.steps and uses == 1:
-                        found[statement] = name, item
-        return found
-
-    def _collect(self, loop: ast.For, items: object, lists: Mapping[ast.stmt, tuple[ast.Name, ast.expr]]) -> None:
-        writer = self.writer
-        run, position = as_run(writer, items), len(writer.steps)
-        with self._within(depth=True, loops=True), writer.loop(names_in(loop.target)[0], ZERO, run.count) as place:
-            self.assign(loop.target, run.at(place))
-            for statement in loop.body:
-                if statement not in lists:
-                    self.block([statement])
-                    continue
-                writer.line, (name, item) = statement.lineno, lists[statement]
-                value = as_value(self.evaluate(item))
-                is_last = all(later in lists for later in loop.body[loop.body.index(statement) :])
-                if value.rank and value.is_view and not is_last:
-                    raise Obstacle("a row may change after it is put in a list")
-                cast(Collector, self.read(name)).add(place, run.count, value)
-        for name, _ in lists.values():
-            self.bindings[cast(Web, self.webs.of(name))] = cast(Collector, self.read(name)).finished(position)
+    def _collect(self, loop: ast.For, items: object, lists: Mapping[Web, Collector]) -> None:
+        stem = next(iter(names_in(loop.target)), "i")
+        with self._within(depth=True, loops=True), collecting(self.writer, [*lists.values()], items, stem) as item:
+            self.assign(loop.target, item)
+            self.block(loop.body)
+        self.bindings |= {web: collector.array for web, collector in lists.items()}
 
     def _while(self, loop: ast.While) -> None:
         writer = self.writer

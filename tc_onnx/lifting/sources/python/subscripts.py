@@ -153,7 +153,9 @@ def _sliced(writer: Writer, given: slice, extent: Expr) -> tuple[Expr, Expr, Exp
     stop = end(given.stop, lowest if goes_down else highest, is_upper=not goes_down)
     if given.start is None and given.stop is None and step is index(-1):
         return start, step, extent
-    return start, step, writer.clamped(steps_between(start, stop, step))
+    if (count := writer.clamped(steps_between(start, stop, step))) is not extent:
+        writer.limits[count] = extent
+    return start, step, count
 
 
 def checked_step(writer: Writer, step: Expr) -> Expr:

@@ -58,7 +58,7 @@ class Value:
 
     @property
     def tensor(self) -> Tensor:
-        """Of a view."""
+        """Of a view, or of a number that is only read."""
         assert isinstance(self.element, Read)
         return self.element.tensor
 

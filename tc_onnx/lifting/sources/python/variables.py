@@ -9,7 +9,8 @@ from tc_onnx.lang.dtypes import BOOL
 from tc_onnx.lang.ir import Tensor, const
 from tc_onnx.lifting.sources.python.arithmetic import either
 from tc_onnx.lifting.sources.python.expressions import Evaluator
-from tc_onnx.lifting.sources.python.iteration import Collector, Run, Stream
+from tc_onnx.lifting.sources.python.iteration import Run, Stream
+from tc_onnx.lifting.sources.python.lists import Collector
 from tc_onnx.lifting.sources.python.subscripts import stacked, subscripted
 from tc_onnx.lifting.sources.python.values import (
     Function,
@@ -109,10 +110,9 @@ class Scope(Evaluator, ABC):
         if isinstance(thing, Stream) or (isinstance(thing, Run) and thing.item is not whole):
             raise Obstacle(f"an iterator is kept in '{web.name}'")
         if isinstance(thing, Collector):
-            if thing in self.writer.collectors:
+            if thing.name:
                 raise Obstacle("a list that grows has a second name")
-            self.writer.collectors.add(thing)
-            thing.stem = web.name
+            thing.name = web.name
         is_number, old = isinstance(thing, Value) and not thing.rank, self.bindings.get(web)
         is_decided_later = web.is_merged and self.depth > 0
         if is_number and (web.is_merged or web.is_updated):

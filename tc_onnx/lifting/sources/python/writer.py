@@ -23,14 +23,16 @@ class Writer:
         self.calls: tuple[Hashable, ...] = ()  # those that are being inlined
         self.node: Hashable = None  # the call of a library function that is being written out
         self.steps: list[Step] = []
+        self._outermost = self.steps
         self.kinds = kinds  # of the variables and lists, as far as earlier readings have found them
         self.steady: set[Tensor] = set()
         self.naturals: set[Tensor] = set()  # steady, and never negative
         self.unnamed: set[Tensor] = set()  # arrays that hold the result of an expression, and that no name has yet
         self.shared: set[Tensor] = set()  # arrays that more than one name has seen
         self.shapes: dict[Tensor, tuple[Expr, ...]] = {}  # of local arrays, as they were asked for
+        self.limits: dict[Expr, Expr] = {}  # for the extent of a slice, that of what it is cut from
         self.tested: set[Expr] = set()  # the numbers that were used as conditions
-        self.collectors: set[object] = set()  # the growing lists that have a name
+        self.sealed: set[Tensor] = set()  # rows that a list has a copy of
         self._taken = set(taken)
         self._variables: dict[Hashable, str] = {}
         self._lists: dict[Tensor, Hashable] = {}
@@ -106,6 +108,8 @@ class Writer:
         self.steady.add(copy.tensor)
         if self.is_natural(value):
             self.naturals.add(copy.tensor)
+        if value in self.limits:
+            self.limits[copy] = self.limits[value]
         return copy
 
     def kept(self, value: Value, stem: str = "held") -> Value:
@@ -135,8 +139,8 @@ class Writer:
         kind = self._widened(key, like) if like.lists else like.kind
         name, shape = self.name(stem), tuple(map(self.frozen, like.shape))
         tensor = Tensor(name, kind.dtype, self.extents(name, like.rank))
-        self.steps.append(Allocate(self.line, tensor, shape))
-        self.shapes[tensor] = shape
+        self.shapes[tensor] = shape if self.steps is self._outermost else tuple(map(self._room_for, shape))
+        self.steps.append(Allocate(self.line, tensor, self.shapes[tensor]))
         if like.lists:
             self._lists[tensor] = key
         return replace(like.of_kind(kind), element=tensor(*axes(like.rank)), shape=shape, is_view=True)
@@ -155,6 +159,8 @@ class Writer:
             value = replace(value, element=value.at([ZERO, *axes(value.rank - 1)]), shape=value.shape[1:])
         if value.rank > target.rank:
             as_array(target, value.rank)
+        if target.tensor in self.sealed:
+            raise Obstacle("a row is changed after it is put in a list")
         if target.tensor in self._lists:
             self._widened(self._lists[target.tensor], value)
         if target.rank:
@@ -180,6 +186,14 @@ class Writer:
             self._variables[key] = self.name(stem)
         kind = self.kinds[key]
         return Value(Tensor(self._variables[key], kind.dtype, ())()).of_kind(kind)
+
+    def _room_for(self, extent: Expr) -> Expr:
+        """What holds a slice in a loop is large enough for any slice, so that it has one shape in all iterations."""
+        if extent in self.limits:
+            return self._room_for(self.limits[extent]) if extent.depends_on_data else extent
+        if isinstance(extent, Call) and extent.op == "max":
+            return most(*map(self._room_for, extent.args))
+        return extent
 
     def _widened(self, key: Hashable, value: Value) -> Kind:
         self.kinds[key] = joined(self.kinds[key], value) if key in self.kinds else value.kind
