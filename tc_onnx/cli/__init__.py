@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from tc_onnx.cli import bench, optimize
+from tc_onnx.cli import bench, lift, optimize
 from tc_onnx.cli.flags import one_shape_per_flag
 from tc_onnx.cli.output import EXIT_CODES_HELP, fail
 from tc_onnx.errors import Error
@@ -24,6 +24,7 @@ app = typer.Typer(
 )
 app.command()(optimize.optimize)
 app.command()(bench.bench)
+app.command()(lift.lift)
 
 
 @app.callback(invoke_without_command=True)

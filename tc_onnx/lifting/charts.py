@@ -1,10 +1,10 @@
 """Lays a box of indices that start at 0 over a set of iterations, as a statement needs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tc_onnx.lang.algebra import is_call
-from tc_onnx.lang.ir import Call, Const, Expr, Var, index
+from tc_onnx.lang.ir import Const, Expr, Read, Var, index
 from tc_onnx.lang.operators import COMPARISONS
 from tc_onnx.lang.transform import value_of
 from tc_onnx.lang.traverse import substitute, walk
@@ -14,6 +14,8 @@ from tc_onnx.lifting.polyhedra import Points
 
 _SLACK = 2  # how far a triangle's box may grow to reach the edge of its arrays
 _TYPICAL_EXTENT, _TYPICAL_WINDOW = 1000, 10
+
+Span = tuple[Expr, Expr]  # a start and a stop
 
 
 @dataclass(frozen=True)
@@ -28,24 +30,24 @@ class Chart:
         return self.kept | self.reduced
 
 
-def chart(
-    points: Points, kept: Sequence[Var], reduced: Sequence[Var], sizes: Points, room: Mapping[Var, Sequence[Expr]]
-) -> Chart:
-    """A counter that the others determine gets no index. `room` has the extents that each counter is a subscript in."""
+def chart(points: Points, kept: Sequence[Var], reduced: Sequence[Var], sizes: Points, uses: Sequence[Read]) -> Chart:
+    """A counter that the others determine gets no index. The box is laid so that the `uses` come out plain."""
     solved: dict[Var, Expr] = {}
     for counter in (*reduced, *kept):
         scope = points if counter in reduced else points.without(reduced)
         if (value := _determined(scope, counter)) is not None:
             solved = {other: substitute(known, {counter: value}) for other, known in solved.items()} | {counter: value}
             points = points.without([counter])
+    pairs = (pair for read in uses for pair in zip(read.subscripts, read.tensor.shape, strict=True))
+    places = [(substitute(subscript, solved), extent) for subscript, extent in pairs]
     ends = {counter: _span(points, counter) for counter in (*kept, *reduced) if counter not in solved}
-    outer = [end for counter in kept if counter in ends for end in ends[counter]]
-    for counter in reduced:
-        if counter in ends:
-            ends[counter] = _window(points, counter, ends[counter], [*kept, *reduced[: reduced.index(counter)]], outer)
-    box = Points.where(*(test for c, (start, stop) in ends.items() for test in (c >= start, c < stop)))
-    if not box & sizes <= points:
-        ends = {counter: _to_the_edges(*span, room.get(counter, ())) for counter, span in ends.items()}
+    if not _box(ends) & sizes <= points:
+        large = {size for counter in kept for end in ends.get(counter, ()) for size in end.variables}
+        for position, (counter, span) in enumerate(ends.items()):
+            spans = [span, *_moving_spans(points, counter, [*ends][:position])]
+            ends[counter] = _best(spans, counter, [subscript for subscript, _ in places], large)
+    if not _box(ends) & sizes <= points:
+        ends = {c: _to_the_edges(*span, [extent for at, extent in places if at is c]) for c, span in ends.items()}
 
     indices: dict[Var, Var] = {counter: Index.named(counter.name) for counter in ends}
     counters: dict[Var, Expr] = {}
@@ -69,34 +71,41 @@ def _determined(points: Points, counter: Var) -> Expr | None:
     return cases[0][1][0] if len(cases) == 1 else None
 
 
-def _span(points: Points, value: Expr) -> tuple[Expr, Expr]:
+def _span(points: Points, value: Expr) -> Span:
     return points.lowest(value), points.highest(value + 1)
 
 
-def _window(
-    points: Points, counter: Var, span: tuple[Expr, Expr], leaders: Sequence[Var], outer: Sequence[Expr]
-) -> tuple[Expr, Expr]:
-    """Ends that move with other counters, as those of `j` in `i:i + w` do, if that makes the range much shorter."""
+def _box(ends: Mapping[Var, Span]) -> Points:
+    return Points.where(*(test for c, (start, stop) in ends.items() for test in (c >= start, c < stop)))
 
-    def length(ends: tuple[Expr, Expr]) -> int:
+
+def _moving_spans(points: Points, counter: Var, leaders: Sequence[Var]) -> Iterator[Span]:
+    """Ends that move with other counters, as those of `j` in `i:i + w` do."""
+    tests = (test for test in walk(points.condition(Points())) if is_call(test, *COMPARISONS))
+    gaps = (linear(test.operands[0] - test.operands[1]) for test in tests)
+    for shift in dict.fromkeys(simplified(counter - (gap * (gap.stride(counter) or 0)).expr()) for gap in gaps):
+        if indices_in(shift) and set(indices_in(shift)) <= set(leaders):
+            low, high = _span(points, counter - shift)
+            low = low if isinstance(low, Const) or not points.implies(counter >= shift) else index(0)
+            yield simplified(shift + low), simplified(shift + high)
+
+
+def _best(spans: Sequence[Span], counter: Var, subscripts: Sequence[Expr], large: Collection[Var]) -> Span:
+    """Among those of about the least length, the one that leaves the fewest indices in the subscripts."""
+
+    def length(span: Span) -> int:
         """A size that the result's shape does not depend on is taken to be small."""
-        large = {size for end in outer for size in end.variables}
-        extent = simplified(ends[1] - ends[0])
+        extent = simplified(span[1] - span[0])
         return value_of(extent, {v.name: _TYPICAL_EXTENT if v in large else _TYPICAL_WINDOW for v in extent.variables})
 
-    best = span
-    for test in walk(points.condition(Points())):
-        if isinstance(test, Call) and test.op in COMPARISONS:
-            gap = linear(test.args[0] - test.args[1])
-            shift = simplified(counter - (gap * (gap.stride(counter) or 0)).expr())
-            if indices_in(shift) and set(indices_in(shift)) <= set(leaders) and not is_call(shift, "mod"):
-                low, high = _span(points, counter - shift)
-                if 2 * length((low, high)) <= length(best):
-                    best = simplified(shift + low), simplified(shift + high)
-    return best
+    def clutter(span: Span) -> int:
+        return sum(len(indices_in(simplified(substitute(at, {counter: counter + span[0]})))) for at in subscripts)
+
+    least = max(1, min(map(length, spans)))
+    return min((span for span in spans if length(span) < 2 * least), key=clutter)
 
 
-def _to_the_edges(start: Expr, stop: Expr, extents: Sequence[Expr]) -> tuple[Expr, Expr]:
+def _to_the_edges(start: Expr, stop: Expr, extents: Sequence[Expr]) -> Span:
     """A triangle needs its mask in any case, so it may as well cover whole arrays, which makes its reads plain."""
     gaps = [simplified(extent - stop) for extent in extents]
     gap = min((gap.value for gap in gaps if isinstance(gap, Const)), default=0)

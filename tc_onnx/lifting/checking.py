@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,15 @@ from tc_onnx.accuracy import Tolerance, tolerance
 from tc_onnx.errors import Error
 from tc_onnx.lang.dtypes import DOUBLE
 from tc_onnx.lang.evaluate import Array, evaluate
-from tc_onnx.lang.ir import Comprehension, Tensor, Var
+from tc_onnx.lang.ir import Tensor, Var
 from tc_onnx.lifting import interpreter
 from tc_onnx.lifting.lifted import Lifted
 from tc_onnx.lifting.pinning import pinned
-from tc_onnx.lifting.program import Parameter, Program, Refusal
+from tc_onnx.lifting.program import Program, Refusal
 from tc_onnx.lifting.samples import Sampler
 
 Runner = Callable[[Lifted, Sequence[Any]], Sequence[Any]]  # updates the arguments, and gives what is returned
-Evaluator = Callable[[Comprehension, Sequence[Array]], Sequence[Array]]
+Evaluator = Callable[[Lifted, Sequence[Array]], Sequence[Array]]  # from a pinned lift's inputs to its outputs
 
 _FIRST_ITERATIONS, _LATER_ITERATIONS = 300_000, 20_000
 _DOUBLE_TOLERANCE = 1e-9
@@ -29,7 +30,7 @@ class Mismatch(Refusal):
     """The reasoning went wrong, and the check has caught it."""
 
 
-def by_evaluating(evaluator: Evaluator = evaluate) -> Runner:
+def by_evaluating(evaluator: Evaluator = lambda lifted, inputs: evaluate(lifted.comprehension, inputs)) -> Runner:
     def run(lifted: Lifted, arguments: Sequence[Any]) -> list[Any]:
         given = {each.parameter.name: value for each, value in zip(lifted.arguments, arguments, strict=True)}
         shapes = {name: np.shape(value) for name, value in given.items() if np.ndim(value)}
@@ -37,7 +38,7 @@ def by_evaluating(evaluator: Evaluator = evaluate) -> Runner:
             lifted, shapes, {a.value.name: given[a.value.name] for a in lifted.arguments if isinstance(a.value, Var)}
         )
         inputs = [np.array(given[tensor.name], tensor.dtype.numpy) for tensor in lifted.comprehension.inputs]
-        results = dict(zip(lifted.outputs, evaluator(lifted.comprehension, inputs), strict=True))
+        results = dict(zip(lifted.outputs, evaluator(lifted, inputs), strict=True))
         for argument in lifted.arguments:
             if argument.updated:
                 given[argument.parameter.name][...] = results[argument.updated]
@@ -57,7 +58,7 @@ def check(program: Program, lifted: Lifted, runner: Runner, seed: int = 0) -> No
     for arguments, expected in finite or runs:
         shapes = ", ".join("x".join(map(str, np.shape(each))) or str(each) for each in arguments)
         try:
-            actual = _seen(program, arguments, lambda own: runner(lifted, own))
+            actual = _seen(program, arguments, partial(runner, lifted))
         except (Error, ValueError, IndexError) as error:
             raise Mismatch(
                 program.line, f"the lift is withheld, as it fails for arguments {shapes}: {error}"
@@ -72,10 +73,7 @@ def _runs(program: Program, sampler: Sampler) -> Iterator[tuple[list[Any], dict[
     for attempts in sampler.trials():
         for arguments in attempts:
             try:
-                yield (
-                    arguments,
-                    _seen(program, arguments, lambda own, most=allowed: interpreter.run(program, own, most)),
-                )  # type: ignore[misc]
+                yield arguments, _seen(program, arguments, partial(interpreter.run, program, most_iterations=allowed))
             except interpreter.Fault as fault:
                 sampler.learn(fault)
                 continue
@@ -86,9 +84,10 @@ def _runs(program: Program, sampler: Sampler) -> Iterator[tuple[list[Any], dict[
 
 
 def _seen(program: Program, arguments: Sequence[Any], run: Callable[[list[Any]], Sequence[Any]]) -> dict[str, Array]:
+    """What a caller would find after a run on copies of the arguments."""
     own = copy.deepcopy(list(arguments))
     results = {f"result {number}": np.asarray(value) for number, value in enumerate(run(own), 1)}
-    pairs: Iterator[tuple[Parameter, Any]] = zip(program.parameters, own, strict=True)
+    pairs = zip(program.parameters, own, strict=True)
     return {f"'{parameter.name}'": value for parameter, value in pairs if not parameter.is_value} | results
 
 

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from tc_onnx.errors import InputError
 from tc_onnx.lang.dtypes import INDEX
-from tc_onnx.lang.ir import Var
+from tc_onnx.lang.ir import Var, call
 from tc_onnx.lifting.analysis import analysed
 from tc_onnx.lifting.checking import Runner, by_evaluating, check
+from tc_onnx.lifting.hints import Hints
 from tc_onnx.lifting.lifted import Lifted
-from tc_onnx.lifting.literals import generalised
+from tc_onnx.lifting.literals import generalised, specialised
 from tc_onnx.lifting.pinning import bound
-from tc_onnx.lifting.program import Program
+from tc_onnx.lifting.program import Program, Refusal
 
 _LEAST = 2  # of a size that stands for a large literal
 
@@ -29,3 +30,25 @@ def lift(program: Program, runner: Runner | None = None) -> Lifted:
     lifted = analysed(program)  # loops may be independent at their own sizes, and not at all
     check(program, lifted, runner)
     return lifted
+
+
+def lift_with(program: Program, hints: Hints, runner: Runner | None = None) -> Lifted:
+    """For all sizes if it can. Loops whose subscripts multiply or divide by a size may lift only for the given ones."""
+    try:
+        return lift(program, runner)
+    except Refusal:
+        if not (sizes := _given_sizes(program, hints)):
+            raise
+    lifted = lift(specialised(program, sizes), runner)
+    fixed = {name: Var(name, INDEX) for name in sizes}
+    arguments = [replace(a, value=fixed.get(a.parameter.name, a.value)) for a in lifted.arguments]
+    conditions = [call("eq", a.value, sizes[a.value.name]) for a in arguments if a.value in fixed.values() and a.value]
+    return replace(lifted, arguments=tuple(arguments), conditions=(*lifted.conditions, *conditions))
+
+
+def _given_sizes(program: Program, hints: Hints) -> dict[str, int]:
+    sizes = {each.name: hints.sizes[each.name] for each in program.parameters if each.name in hints.sizes}
+    for parameter in (each for each in program.parameters if not each.is_flat):
+        pairs = zip(parameter.tensor.shape, hints.shapes.get(parameter.name, ()), strict=False)
+        sizes = {extent.name: size for extent, size in pairs if isinstance(extent, Var)} | sizes
+    return sizes

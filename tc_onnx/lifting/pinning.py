@@ -50,10 +50,15 @@ def size_values(lifted: Lifted, shapes: Shapes, sizes: Mapping[str, int]) -> dic
             )
     while found := next(filter(None, (_solved(*pair, values) for pair in (*stated, *covered))), None):
         values |= found
-    if lacking := [size.name for size in lifted.sizes if size.name not in values]:
-        advice = f"give the arrays' shapes with --input-shapes, or a size with --dim {lacking[0]}=N"
-        raise InputError(f"this needs a number for the size{'s' * (len(lacking) > 1)} {', '.join(lacking)}; {advice}")
+    if unknown := [size for size in lifted.sizes if size.name not in values]:
+        raise lacking(unknown)
     return {size.name: values[size.name] for size in lifted.sizes}
+
+
+def lacking(sizes: Sequence[Var]) -> InputError:
+    names, first = ", ".join(size.name for size in sizes), sizes[0].name
+    advice = f"give the arrays' shapes with --input-shapes, or a size with --dim {first}=N"
+    return InputError(f"this target needs a number for {names}; {advice}")
 
 
 def bound(lifted: Lifted, values: Mapping[str, int]) -> Lifted:

@@ -108,7 +108,7 @@ class Solver:
 
     def _solve_assignment(self, equation: Equation, points: Points) -> _Solution:
         value = self._within(equation, equation.value, points)
-        box = chart(points, equation.counters, (), self._sizes, _room(equation))
+        box = chart(points, equation.counters, (), self._sizes, _uses(equation))
         element = self._add(equation, box, points, value, None)
         return _Solution(equation.counters, points, lambda _: element)
 
@@ -117,9 +117,7 @@ class Solver:
             update, sketch = epochs.update, epochs.sketch
             if update in self._open:
                 raise self._recurrence(update)
-            room = _room(update)
-            room |= {key: room[c] for key in epochs.keys for c in room if epochs.points <= Points.equal([key], [c])}
-            box = chart(epochs.points, epochs.keys, update.counters, self._sizes, room)
+            box = chart(epochs.points, epochs.keys, update.counters, self._sizes, _uses(update))
             image = [substitute(box.counters[key], dict(zip(box.kept, box.place, strict=True))) for key in epochs.keys]
             inside = (test for at, n in zip(box.place, box.kept.values(), strict=True) for test in (at >= 0, at < n))
             covered = Points.where(*inside) & Points.equal(epochs.keys, image)
@@ -168,13 +166,8 @@ class Solver:
         return Refusal(equation.line, f"{what}, which is a true recurrence and no sum, product, minimum or maximum")
 
 
-def _room(equation: Equation) -> dict[Var, list[Expr]]:
-    room: dict[Var, list[Expr]] = {}
-    for read in (equation.target, *reads(equation.value)):
-        for subscript, extent in zip(read.subscripts, read.tensor.shape, strict=True):
-            if isinstance(subscript, Index):
-                room.setdefault(subscript, []).append(extent)
-    return room
+def _uses(equation: Equation) -> list[Read]:
+    return [equation.target, *reads(equation.value)]
 
 
 def _where(condition: Expr, position: Expr) -> Expr:

@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.dtypes import BOOL, INDEX
-from tc_onnx.lang.ir import Const, Expr, Read, Tensor, Var, call, cast, const, index, select
+from tc_onnx.lang.ir import Call, Const, Expr, Read, Tensor, Var, call, cast, const, index, select
 from tc_onnx.lang.traverse import reads, rewrite, substitute, walk
 from tc_onnx.lifting.induction import Level, courses, level_of, trip_count
 from tc_onnx.lifting.integers import FALSE, Index, as_index, fresh_name, indices_in, settled, simplified
 from tc_onnx.lifting.liveness import Live, live_before, read_by
 from tc_onnx.lifting.program import Allocate, Block, Branch, Loop, Program, Refusal, Skip, Store, steps_in
-from tc_onnx.lifting.writes import Write
+from tc_onnx.lifting.writes import Write, in_stretches
 
 _MOST_STEPS = 50_000  # each loop has its body traced twice, and each early exit may double what follows it
 _DEEPEST = 60  # operations one inside another, beyond which a value is stored and read again
@@ -43,7 +43,8 @@ class _Turn(NamedTuple):
 
 def trace(program: Program, sizes: Collection[Var]) -> Trace:
     """`sizes` are the integer parameters that count as such. The others are data."""
-    tracer = _Tracer()
+    tested = read_by(step.condition for step in steps_in(program.body) if isinstance(step, Loop))
+    tracer = _Tracer(tested | {parameter.tensor for parameter in program.parameters if parameter.is_value})
     for parameter in program.parameters:
         if (size := Var(parameter.name, INDEX)) in sizes and parameter.is_value:
             tracer.store(program.line, parameter.tensor(), cast(size, parameter.tensor.dtype))
@@ -54,7 +55,9 @@ def trace(program: Program, sizes: Collection[Var]) -> Trace:
 
 
 class _Tracer:
-    def __init__(self) -> None:
+    def __init__(self, counting: Collection[Tensor]) -> None:
+        self.counting = counting  # variables that are taken not to wrap, however narrow
+        self.unwrapped: dict[Expr, Expr] = {}  # their values, each with the index that it holds
         self.writes: list[Write] = []
         self.extents: dict[Var, Expr] = {}
         self.known: dict[Tensor, Expr] = {}  # scalars that depend on no data, in the arms being traced
@@ -95,6 +98,8 @@ class _Tracer:
                 return self._content(node)
             if is_call(node, "select") and isinstance(test := node.operands[0], Const):
                 return node.operands[1 if test.value else 2]
+            if is_call(node, "cast") and node.operands[0] in self.unwrapped:
+                return cast(self.unwrapped[node.operands[0]], node.dtype)
             return self.extents.get(node, node) if isinstance(node, Var) else settled(node)
 
         found = [rewrite(expr, meaning) for expr in expressions]
@@ -114,22 +119,35 @@ class _Tracer:
 
     def flush(self) -> None:
         """Ends the stretch. The conditions of open branches read memory as it was, so they are stored too."""
-        serial, path = next(self.serials), list(self.path)
+        path = list(self.path)
         for depth, turn in enumerate(path):
             if turn.condition.depends_on_data and not turn.is_stored:
                 flag = Tensor(fresh_name("taken"), BOOL, ())()
                 self.pending[flag] = turn.line, _on_path(path[:depth], flag, turn.condition, FALSE)
                 self.path[depth] = turn._replace(condition=flag, is_stored=True)
-        self.writes += [Write(line, self.levels, serial, at, value) for at, (line, value) in self.pending.items()]
+        for stores in in_stretches({at: value for at, (_, value) in self.pending.items()}):
+            serial = next(self.serials)
+            self.writes += [Write.of(self.pending[at][0], self.levels, serial, at, new) for at, new in stores.items()]
         self.pending = {}
 
     def _content(self, read: Read) -> Expr:
         if read.tensor in self.known:
+            if (whole := self._index_in(read.tensor)) is not None:
+                self.unwrapped[self.known[read.tensor]] = whole
             return self.known[read.tensor]
         _, value = self.pending.get(read, (0, read))
         for turn in self.path:
             value = _arms(value, turn.condition)[not turn.holds]
         return value
+
+    def _index_in(self, scalar: Tensor) -> Expr | None:
+        match self.known.get(scalar):
+            case Call("cast", (whole,)) if (
+                whole.dtype == INDEX and scalar in self.counting and scalar.dtype.kind in "iu"
+            ):
+                return whole
+            case value:
+                return value and as_index(value)
 
     def _allocate(self, step: Allocate) -> None:
         for variable, extent in zip(step.array.shape, self.values(step.extents), strict=True):
@@ -165,7 +183,7 @@ class _Tracer:
         self.flush()
         stores = (step for step in steps_in([loop]) if isinstance(step, Store))
         changed = dict.fromkeys(store.target.tensor for store in stores if not store.target.subscripts)
-        entries = {v: entry for v in changed if v in self.known and (entry := as_index(self.known[v])) is not None}
+        entries = {v: entry for v in changed if (entry := self._index_in(v))}
         steady = {scalar: value for scalar, value in self.known.items() if scalar not in changed}
 
         def assume(tracer: _Tracer, values: dict[Tensor, Expr]) -> None:
@@ -181,7 +199,7 @@ class _Tracer:
         scout.writes, scout.pending, scout.path, scout.extents = [], {}, list(self.path), dict(self.extents)
         assume(scout, dict(probes))
         iterate(scout, Level(loop.line, 0, done, index(0), index(0)))
-        exits = {v: end for v in entries if v in scout.known and (end := as_index(scout.known[v])) is not None}
+        exits = {v: end for v in entries if (end := scout._index_in(v))}
         stepping = courses(entries, probes, exits, done)
 
         assume(self, stepping)

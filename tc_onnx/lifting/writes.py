@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
 
 from tc_onnx.lang.algebra import is_call
-from tc_onnx.lang.ir import Expr, Read, Var, index, select
-from tc_onnx.lang.traverse import reads
+from tc_onnx.lang.ir import Call, Expr, Read, Var, index, select
+from tc_onnx.lang.traverse import reads, walk
 from tc_onnx.lifting.guards import reach
 from tc_onnx.lifting.induction import Level
 from tc_onnx.lifting.integers import FALSE, TRUE, is_affine
@@ -22,6 +22,11 @@ class Write:
     serial: int  # of its stretch, all of whose reads come before all of its writes
     target: Read
     value: Expr  # where a branch passes the store by, this chooses the target itself
+    changes: Expr  # whether it does not
+
+    @staticmethod
+    def of(line: int, levels: tuple[Level, ...], serial: int, target: Read, value: Expr) -> Write:
+        return Write(line, levels, serial, target, value, by_outcome(value, target, lambda _: TRUE, FALSE))
 
     @property
     def counters(self) -> tuple[Var, ...]:
@@ -43,7 +48,7 @@ class Write:
             if not (is_affine(level.start) and is_affine(level.stop)):
                 raise Refusal(level.line, "the ends of this loop are not linear in the counters of the loops around it")
         ends = (end for each in self.levels for end in (each.counter >= each.start, each.counter < each.stop))
-        return sizes & Points.where(*ends, by_outcome(self.value, self.target, lambda _: TRUE, FALSE))
+        return sizes & Points.where(*ends, self.changes)
 
     def accesses(self, sizes: Points) -> dict[Read, Points]:
         points = self.points(sizes) if self.arrays else None
@@ -53,7 +58,42 @@ class Write:
     def mapped(self, change: Callable[[Expr], Expr]) -> Write:
         target = change(self.target)
         assert isinstance(target, Read)
-        return replace(self, target=target, value=change(self.value))
+        return replace(self, target=target, value=change(self.value), changes=change(self.changes))
+
+
+def in_stretches(stores: Mapping[Read, Expr]) -> tuple[dict[Read, Expr], dict[Read, Expr]]:
+    """Puts off a store that can read its value, or a part of it, from what another has stored.
+
+    After `s += x[k]; y[i] = s`, `y` then has a whole sum, and not the sum so far and one more term.
+    """
+    first: dict[Read, Expr] = {}
+    later: dict[Read, Expr] = {}
+    for target, value in stores.items():
+        kept = {new: at for at, new in first.items() if _is_worth_reading(at, new) and target not in reads(new)}
+        parts = [*_parts_above(value, kept), *(read for at in target.subscripts for read in reads(at))]
+        changed = {at.tensor for at in stores if at is not target}
+        if kept.keys().isdisjoint(parts) or any(isinstance(part, Read) and part.tensor in changed for part in parts):
+            first[target] = value
+        else:
+            later[target] = _with_reads(value, kept)
+    return first, later
+
+
+def _parts_above(value: Expr, leaves: Container[Expr]) -> list[Expr]:
+    return walk(value, lambda node: () if node in leaves else node.operands)
+
+
+def _is_worth_reading(target: Read, value: Expr) -> bool:
+    is_fixed = not any(subscript.depends_on_data for subscript in target.subscripts)
+    is_kept = bool(target.subscripts) or target in reads(value)
+    return is_fixed and is_kept and isinstance(value, Call) and value.depends_on_data
+
+
+def _with_reads(value: Expr, kept: Mapping[Expr, Read]) -> Expr:
+    done: dict[Expr, Expr] = {}
+    for node in _parts_above(value, kept):
+        done[node] = kept.get(node) or node.with_operands([done[operand] for operand in node.operands])
+    return done[value]
 
 
 def by_outcome(value: Expr, own: Read, changed: Callable[[Expr], Expr], kept: Expr) -> Expr:

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 from tc_onnx.lang.ir import Expr, Read, Statement, Tensor
 from tc_onnx.lang.transform import value_at, with_value
 from tc_onnx.lang.traverse import reads, rewrite_reads, substitute
+from tc_onnx.lifting.guards import reach
 from tc_onnx.lifting.polyhedra import Points
 from tc_onnx.lifting.tidying.likeness import are_alike
 
@@ -14,24 +16,39 @@ _DEEPEST = 50  # operations one inside another, which keeps a statement within t
 
 
 def inlined(statements: Sequence[Statement], outputs: Sequence[Tensor]) -> list[Statement]:
-    """A copy or a constant goes into all its readers, and any other value into a sole reader that would not repeat it."""
+    """A copy or a constant goes into all its readers, and any other value into a sole one that would not repeat it."""
     statements = needed(statements, outputs)
-    uses = Counter(read.tensor for statement in statements for read in reads(statement.value))
+    readers = Counter(tensor for each in statements for tensor in {read.tensor for read in reads(each.value)})
     found: dict[Tensor, Statement] = {}
     for reader in statements:
-
-        def meaning(read: Read, reader: Statement = reader) -> Expr:
-            writer = found.get(read.tensor)
-            if writer is None or writer.reduction or writer.target in outputs:
-                return read
-            is_a_copy = isinstance(writer.value, Read) and not any(s.depends_on_data for s in writer.value.subscripts)
-            is_sole = uses[read.tensor] == 1 and read.variables >= reader.extents.keys()
-            is_cheap = is_a_copy or not (writer.value.depends_on_data or writer.value.variables)
-            fits = writer.value.depth + reader.value.depth <= _DEEPEST
-            return value_at(writer, read) if is_cheap or (is_sole and fits) else read
-
-        found[reader.target] = with_value(reader, rewrite_reads(reader.value, meaning))
+        writers = (found.get(tensor) for tensor in dict.fromkeys(read.tensor for read in reads(reader.value)))
+        chosen = {
+            writer.target: writer
+            for writer in writers
+            if writer and not writer.reduction and writer.target not in outputs
+            if _is_cheap(writer.value) or (readers[writer.target] == 1 and _takes_in(reader, writer))
+        }
+        found[reader.target] = _with_values(reader, chosen)
     return needed([*found.values()], outputs)
+
+
+def _is_cheap(value: Expr) -> bool:
+    is_a_copy = isinstance(value, Read) and not any(subscript.depends_on_data for subscript in value.subscripts)
+    return is_a_copy or not (value.depends_on_data or value.variables)
+
+
+def _takes_in(reader: Statement, writer: Statement) -> bool:
+    """Whether each of the reader's points reads at most one of the writer's, and not the same as its neighbours."""
+    own = [read for read in reads(reader.value) if read.tensor is writer.target]
+    if writer.value.depth + reader.value.depth > _DEEPEST or any(reader.extents.keys() - r.variables for r in own):
+        return False
+    places = reach([reader.value], Points.within(reader.extents)) if len(own) > 1 else {}
+    return not any(a in places and b in places and places[a] & places[b] for a, b in combinations(own, 2))
+
+
+def _with_values(reader: Statement, writers: Mapping[Tensor, Statement]) -> Statement:
+    value = rewrite_reads(reader.value, lambda r: value_at(writers[r.tensor], r) if r.tensor in writers else r)
+    return with_value(reader, value)
 
 
 def shared(statements: Sequence[Statement], outputs: Sequence[Tensor], sizes: Points) -> list[Statement]:

@@ -57,6 +57,7 @@ class _Sums:
     def __init__(self, whole: Statement, sizes: Points) -> None:
         self.whole, self.sizes = whole, sizes
         self.reduced, self.zero = dict(whole.reduced).keys(), const(0, whole.target.dtype)
+        self.is_guarded = False  # once a guard has been moved, all that it covered must be safe without it
         self.statements: list[Statement] = []
 
     def of(self, term: Expr, masks: tuple[Expr, ...]) -> Expr | None:
@@ -73,6 +74,7 @@ class _Sums:
         inner = [factor for factor in product.factors if self._varies(factor)]
         divisors = [divisor for divisor in product.divisors if self._varies(divisor)]
         outer = [part for part in (*product.factors, *product.divisors, *masks) if not self._varies(part)]
+        self.is_guarded |= bool(masks)
         if masks and not all(map(self._is_safe, (*outer, *masks))):
             return None
         inner_masks = tuple(filter(self._varies, masks))
@@ -93,7 +95,7 @@ class _Sums:
             if own := [mask for mask in masks if _spans(operand, mask)]:
                 operands[position] = select(both(*own), operand, self.zero)
         operands += [cast(mask, self.zero.dtype) for mask in loose]
-        if masks and not all(map(self._is_safe, operands)):
+        if self.is_guarded and not all(map(self._is_safe, operands)):
             return None
         value = reduce(operator.mul, map(self._stored, operands))
         target = Tensor(fresh_name(self.whole.target.name), value.dtype, self.whole.target.shape)

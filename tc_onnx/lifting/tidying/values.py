@@ -4,11 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from tc_onnx.lang.algebra import is_call
+from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Statement, Tensor, call, identity, select
 from tc_onnx.lang.transform import with_value
 from tc_onnx.lang.traverse import walk
 from tc_onnx.lifting.guards import by_cases, cases_of, rewritten
-from tc_onnx.lifting.integers import FALSE, TRUE, is_affine, negation
+from tc_onnx.lifting.integers import FALSE, TRUE, indices_in, is_affine, negation, simplified
 from tc_onnx.lifting.polyhedra import Points
 from tc_onnx.lifting.tidying.likeness import are_alike, is_symmetric
 
@@ -38,6 +39,9 @@ def _plainer(node: Expr, points: Points, symmetric: Collection[Tensor]) -> Expr:
             return first - second
         case Call("trunc_div" | "trunc_mod" as op, (whole, Const(divisor))) if is_affine(whole) and divisor > 0:
             return call(op.removeprefix("trunc_"), whole, divisor) if points.implies(whole >= 0) else node
+        case Call("eq", (key, place)) if key.depends_on_data and is_affine(place) and place.dtype == INDEX:
+            if len(indices := indices_in(place)) == 1 and not indices_in(offset := simplified(place - indices[0])):
+                return call("eq", simplified(key - offset), indices[0])  # the form in which a scatter is known
         case Call("select", (condition, chosen, otherwise)):
             if {chosen, otherwise} == {TRUE, FALSE}:
                 return condition if chosen is TRUE else negation(condition)
