@@ -11,7 +11,10 @@ from tc_onnx.lang.traverse import reads
 
 
 def group(program: Program, appetite: Appetite) -> list[list[Statement]]:
-    """Groups in an order in which they can run. Each statement tries to join those it reads, largest read first."""
+    """Groups in an order in which they can run. Each statement tries to join those it reads, largest read first.
+
+    A companion comes before those, so that the statement is still alone and nothing can run after it.
+    """
     statements = list(program.statements.values())
     position = {statement.target: number for number, statement in enumerate(statements)}
     flow = _Flow()
@@ -22,7 +25,10 @@ def group(program: Program, appetite: Appetite) -> list[list[Statement]]:
     for current, statement in enumerate(statements):
         sources = {position[read.tensor] for read in reads(statement.value) if read.tensor in position}
         flow.add(current, sources)
-        for source in sorted(sources, key=lambda n: (program.scale.size(statements[n].target.shape), n), reverse=True):
+        partners = sorted(sources, key=lambda n: (program.scale.size(statements[n].target.shape), n), reverse=True)
+        if companion := program.statements.get(program.companions.get(statement.target.name, "")):
+            partners.insert(0, position[companion.target])
+        for source in (partner for partner in partners if partner < current):
             if {statement.target.name, statements[source].target.name} & program.aliases:
                 continue
             if (producer := flow.home[source]) == current or flow.has_detour(producer, current):

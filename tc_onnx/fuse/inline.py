@@ -19,13 +19,13 @@ def inline(program: Program) -> None:
     """
     for name, statement in list(program.statements.items()):
         if isinstance(statement.value, Const) and not statement.reduction:
-            _inline(program, name)
+            inline_everywhere(program, name)
     for name in reversed(list(program.statements)):
         if not program.readers(name) or _is_worth_inlining(program, program.statements[name]):
-            _inline(program, name)
+            inline_everywhere(program, name)
 
 
-def _inline(program: Program, name: str) -> None:
+def inline_everywhere(program: Program, name: str) -> None:
     """Only an output stays."""
     statement = program.statements[name]
     for reader in program.readers(name):

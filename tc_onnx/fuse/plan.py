@@ -19,6 +19,8 @@ from tc_onnx.fuse.program import Program
 from tc_onnx.fuse.scale import Scale, scales
 from tc_onnx.fuse.siblings import merge_siblings
 from tc_onnx.fuse.sizes import with_own_sizes
+from tc_onnx.fuse.sweeps import share_sweeps
+from tc_onnx.fuse.triangles import halve_symmetric_products, inline_triangles
 from tc_onnx.fuse.winograd.choice import use_winograd
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.algebra import Simplifier
@@ -81,6 +83,11 @@ def plan(
     inline(program)
     program.rewrite(multiply_by_reciprocals)
     take_constants(program)
+    if appetite.skips_triangles:
+        halve_symmetric_products(program)
+        inline_triangles(program)
+    if appetite.shares_sweeps:
+        share_sweeps(program, appetite)
     reindex.align_epilogues(program)
     if appetite.merges_siblings:
         storage = merge_siblings(program, storage)

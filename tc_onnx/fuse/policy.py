@@ -28,11 +28,15 @@ class Appetite:
     has_narrow_products: bool = False  # for which it pays to round an operand that a kernel has just computed
     packs_weights: bool = False  # and so wants vectors along their filters
     allows_winograd: bool = False
+    skips_triangles: bool = False  # of products, where they are zero or not used
+    shares_sweeps: bool = False  # through a matrix, which pays where a core's cache holds some of its rows
 
     @classmethod
     def of_cache(cls, cache: int) -> "Appetite":
         """For cores that each keep this many bytes close."""
-        return cls(cache, cache // 2, packs_weights=True, allows_winograd=True)
+        return cls(
+            cache, cache // 2, packs_weights=True, allows_winograd=True, skips_triangles=True, shares_sweeps=True
+        )
 
 
 # A block has a register file for its temporaries, which never all live at once. It copies the whole of a factor that

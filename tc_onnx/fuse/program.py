@@ -26,6 +26,7 @@ class Program:
         self.outputs = [tensor.name for tensor in comprehension.outputs]
         self.statements: dict[str, Statement] = {}  # each after those that it reads
         self.aliases: set[str] = set()  # the statements that only give a tensor's memory another shape
+        self.companions: dict[str, str] = {}  # for some statements, an earlier one whose kernel they should share
         self.originals: dict[str, Statement] = {}  # each moved tensor as it was, as a view of what it is
         self._readers: dict[str, dict[str, None]] = defaultdict(dict)
         self._sizes = Simplifier.knowing(comprehension.extents)
@@ -63,6 +64,7 @@ class Program:
             if name in self.statements and name not in ordered:
                 for read in reads(self.statements[name].value):
                     place(read.tensor.name)
+                place(self.companions.get(name, ""))
                 ordered[name] = self.statements[name]
 
         for name in self.statements:

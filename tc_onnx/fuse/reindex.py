@@ -90,7 +90,7 @@ def share_splits(program: Program) -> None:
         for read in reads(reader.value):
             source = program.statements.get(read.tensor.name)
             if source and (digits := _two_digits(reader, read, source)) and read.tensor.name not in program.outputs:
-                _split_index(program, source, source.indices[digits[0]], *digits[1:])
+                split_index(program, source, source.indices[digits[0]], *digits[1:])
                 pending += [name, *[source.target.name] * (as_contraction(source) is None)]
                 pending += [*_split_readers(program, source.target.name), *_split_readers(program, name)]
                 break
@@ -178,7 +178,7 @@ def _split(program: Program, name: str, nodes: list[Expr]) -> bool:
         if isinstance(variable, Var) and variable in statement.extents and _is_size(factor, statement):
             count = program.quotient(statement.extents[variable], factor)
             if count and count not in (index(0), index(1)):
-                _split_index(program, statement, variable, count, factor)
+                split_index(program, statement, variable, count, factor)
                 return True
     return False
 
@@ -187,7 +187,7 @@ def _is_size(expr: Expr, statement: Statement) -> bool:
     return expr is not index(1) and not expr.depends_on_data and expr.variables.isdisjoint(statement.extents)
 
 
-def _split_index(program: Program, statement: Statement, variable: Var, count: Expr, factor: Expr) -> None:
+def split_index(program: Program, statement: Statement, variable: Var, count: Expr, factor: Expr) -> None:
     outer, inner = new_indices(statement, 2)
     value = substitute(statement.value, {variable: outer * factor + inner})
     extents = list(statement.extents.items())

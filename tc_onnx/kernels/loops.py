@@ -116,7 +116,7 @@ class IndirectLoad(Load):
 
 @dataclass(frozen=True, eq=False)
 class QuadLoad(Load):
-    """A vector in which each four lanes are consecutive elements, and lie `stride` after the four before."""
+    """A vector in which each 16 bytes are consecutive elements, and lie `stride` elements after those before."""
 
     stride: int
 

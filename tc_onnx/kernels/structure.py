@@ -1,7 +1,7 @@
 """The structure that fusion and scheduling go by: which indices each statement reads, reduces and shares."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -18,7 +18,8 @@ _MOST_CASES = 8
 def shared_axes(statements: Sequence[Statement]) -> list[Axis]:
     """The loops that all statements can run inside, because no point reads another's results along them.
 
-    In `M(i) max=! X(i, j)` and `Y(p, q) = X(p, q) - M(p)`, that is `i` with `p`.
+    In `M(i) max=! X(i, j)` and `Y(p, q) = X(p, q) - M(p)`, that is `i` with `p`. Statements that no read
+    connects may share their first indices.
     """
     producers = {statement.target: position for position, statement in enumerate(statements)}
     inner_reads = [[read for read in reads(s.value) if read.tensor in producers] for s in statements]
@@ -30,6 +31,9 @@ def shared_axes(statements: Sequence[Statement]) -> list[Axis]:
                 links[writer, variable].add((reader, subscript))
                 if isinstance(subscript, Var):
                     links[reader, subscript].add((writer, variable))
+    if all(statement.indices for statement in statements):
+        for position in _unconnected(inner_reads, producers):
+            links[0, statements[0].indices[0]].add((position, statements[position].indices[0]))
 
     def follow(start: Var) -> Axis | None:
         found, frontier = {0: start}, [(0, start)]
@@ -52,6 +56,15 @@ def shared_axes(statements: Sequence[Statement]) -> list[Axis]:
     axes = [axis for axis in axes if not any(v in its for v, its in zip(axis, switched, strict=True))]
     # A read along a diagonal, `T(i, i)`, ties two axes together, and then neither can be tiled alone.
     return [a for a in axes if not any(x is y for b in axes if b is not a for x, y in zip(a, b, strict=True))]
+
+
+def _unconnected(inner_reads: Sequence[Sequence[Read]], producers: Mapping[Tensor, int]) -> list[int]:
+    """The first statement of each part that no chain of reads connects to the very first."""
+    firsts = list(range(len(inner_reads)))
+    for reader, its_reads in enumerate(inner_reads):
+        joined = {firsts[reader], *(firsts[producers[read.tensor]] for read in its_reads)}
+        firsts = [min(joined) if first in joined else first for first in firsts]
+    return sorted(set(firsts) - {0})
 
 
 def switch(variable: Var, cases: Sequence[Expr]) -> Expr:

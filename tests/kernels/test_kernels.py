@@ -38,7 +38,8 @@ def run(runner, source, *arrays):
         ("Y(j) max=! A(i, j)", Family.MAP),
         ("Y(i, j) +=! A(i, k) * B(j, k)", Family.CONTRACTION),
         ("Y(j) +=! A(0, k) * B(j, k)", Family.REDUCTION),
-        ("Y(i) +=! double(A(i, j))", Family.PLAIN),
+        ("Y(i) +=! double(A(i, j))", Family.REDUCTION),
+        ("Y(i) +=! int32(A(i, j))", Family.PLAIN),
     ],
 )
 def test_structure_picks_the_family(statement, family):

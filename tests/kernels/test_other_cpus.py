@@ -139,6 +139,17 @@ def test_min_and_max_keep_nan_and_fmin_and_fmax_drop_it(neon):
     assert_array_equal(neon.run(first_choice(workload, NEON), [x, z]), list(cases.values()))
 
 
+def test_doubles(neon):
+    source = """def f(double(37, 70) A, double(21, 70) B) -> (Y, Top) {
+        T(i, j) +=! (k <= i ? A(i, k) : 0) * B(j, k)
+        Y(i, j) = j < i ? sqrt(abs(T(i, j))) : fmin(T(i, j), 0.5) / 3
+        Top(i) max=! Y(i, j)
+    }"""
+    inputs, workload = [normal(37, 70).astype(float), normal(21, 70).astype(float)], workload_of(source)
+    actual = neon.run(first_choice(workload, NEON), inputs)
+    assert relative_error(actual, evaluate(workload.comprehension, inputs)) < 1e-12
+
+
 def test_halves(neon):
     every = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     source = "def f(half(65536) X) -> (Y) { Y(i) = half(float(X(i)) * 0.3) }"

@@ -9,15 +9,15 @@ import pytest
 from tc_onnx.accuracy import relative_error, tolerance
 from tc_onnx.kernels.cpu.kernel import generate
 from tc_onnx.kernels.cpu.space import Schedules
-from tc_onnx.kernels.cpu.target import PORTABLE
+from tc_onnx.kernels.cpu.target import AVX2, PORTABLE
 from tc_onnx.kernels.workload import Workload
-from tc_onnx.lang.dtypes import BFLOAT16, FLOAT, HALF
+from tc_onnx.lang.dtypes import BFLOAT16, DOUBLE, FLOAT, HALF
 from tc_onnx.lang.evaluate import evaluate
 from tests.support.comprehensions import could_be_constants, open_cases, random_case
 from tests.support.plans import fused, run_plan
 
 SEEDS = range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:60").split(":")))
-ERROR = 2e-5
+ERROR, DOUBLE_ERROR = 2e-5, 1e-12
 MOST_REGISTERS = 24  # larger tiles are legal too, but slow to compile
 
 
@@ -27,6 +27,13 @@ def random_kernel(workload, target, seed):
         schedule = {knob: chance.choice(choices) for knob, choices in schedules.space.items()}
         if all(nest.rows * nest.vectors <= MOST_REGISTERS for nest in schedules.tiling(schedule).nests):
             return generate(workload, target, schedule)
+
+
+def some_target(runner, seed):
+    """Each of those that can run here, in turn."""
+    host = runner.toolchain.host
+    choices = [host.instructions, *[AVX2] * host.instructions.includes(AVX2), PORTABLE]
+    return replace(host, instructions=choices[seed % len(choices)])
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -66,6 +73,37 @@ def test_fused_kernels(runner, seed):
 
     def run(workload, arrays):
         return runner.run(random_kernel(workload, runner.toolchain.host, seed), arrays)
+
+    assert relative_error(run_plan(fusion, comprehension, inputs, run), evaluate(comprehension, inputs)) < ERROR
+
+
+@pytest.mark.parametrize("is_mixed", [False, True], ids=["doubles", "mixed"])
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 4])
+def test_doubles_alone_and_among_floats(runner, seed, is_mixed):
+    start = "convolution" if seed % 7 == 6 else None
+    comprehension, inputs = random_case(30_000 + seed, most_statements=5, dtype=DOUBLE, start=start, is_mixed=is_mixed)
+    workload = Workload(comprehension, could_be_constants(comprehension, seed))
+    actual = runner.run(random_kernel(workload, some_target(runner, seed), seed), inputs)
+    error = relative_error(actual, evaluate(comprehension, inputs))
+    assert error < (ERROR if is_mixed else DOUBLE_ERROR), workload.source
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 10])
+def test_doubles_with_open_sizes(runner, seed):
+    comprehension, cases = open_cases(40_000 + seed, most_statements=4, dtype=DOUBLE)
+    workload = Workload(comprehension, frozenset(), (20,) * len(comprehension.size_variables))
+    kernel = random_kernel(workload, some_target(runner, seed), seed)
+    for inputs, expected in cases:
+        assert relative_error(runner.run(kernel, inputs), expected) < DOUBLE_ERROR, workload.source
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+def test_products_that_indices_cut_off(runner, seed):
+    comprehension, inputs = random_case(seed, most_statements=4, dtype=(FLOAT, DOUBLE)[seed % 2], start="band")
+    fusion = fused(comprehension, {tensor.name for tensor in could_be_constants(comprehension, seed) if seed % 5 == 0})
+
+    def run(workload, arrays):
+        return runner.run(random_kernel(workload, some_target(runner, seed), seed), arrays)
 
     assert relative_error(run_plan(fusion, comprehension, inputs, run), evaluate(comprehension, inputs)) < ERROR
 

@@ -25,22 +25,25 @@ ALIGNED, ODD = (16, 32, 48, 64), (1, 3, 7, 13, 17, 33, 53)  # to the tiles of a 
 class Generator:
     """Each statement reads the one before it, the way that a model's operators do."""
 
-    def __init__(self, seed, open_sizes=False, dtype=None):
+    def __init__(self, seed, open_sizes=False, dtype=None, is_mixed=False):
         self.random, self.values = random.Random(seed), np.random.default_rng(seed)
-        self.open_sizes = open_sizes
+        self.open_sizes, self.is_mixed = open_sizes, is_mixed
         self.sizes, self.inputs, self.arrays, self.statements = {}, [], [], []
         self.dtype = self.random.choice([FLOAT] * 7 + [DOUBLE])
         self.dtype = dtype or self.dtype
 
     def comprehension(self, most_statements, start=None):
         if start:
-            current = {"convolution": self.convolution, "attention": self.attention}[start]()
+            current = getattr(self, start)()
         else:
             current = self.input([self.extent() for _ in range(self.random.randint(1, 3))])
         steps = [self.map] * 3 + [self.product] * 4 + [self.reduce, self.normalise] * 2
         steps += [self.transpose, self.pad, self.gather, self.window, self.integers]
         steps += [self.regroup if self.open_sizes else self.reshape] * 3
         while not self.statements or (len(self.statements) < most_statements and self.random.random() < 0.85):
+            if self.is_mixed:
+                self.dtype = self.random.choice([FLOAT, DOUBLE])
+                current = self.convert(current) if self.random.random() < 0.6 else current
             current = self.random.choice(steps if current.shape else [self.map])(current)
         extra = [s.target for s in self.statements[:-1] if self.random.random() < 0.15]
         return Comprehension("random", tuple(self.inputs), (*extra, current), tuple(self.statements))
@@ -90,6 +93,9 @@ class Generator:
         if self.random.random() < 0.2:
             self.random.shuffle(axes)
         return self.input([shape[axis] for axis in axes])(*(at[axis] for axis in axes))
+
+    def convert(self, x):
+        return self.define(x.shape, lambda at: cast(x(*at), self.dtype))
 
     def map(self, x):
         def body(at):
@@ -294,13 +300,43 @@ class Generator:
             return self.define([queries, heads * depth], lambda at: mixed(at[1] // depth, at[0], at[1] % depth))
         return self.define(mixed.shape, lambda at: mixed(*at))
 
+    def band(self):
+        """A product whose operands and result may each be cut off by comparisons of their indices."""
+        choice = self.random.choice
+        rows, columns, depth = (index(choice(each)) for each in ([1, 5, 30, 67], [3, 16, 45, 70], [64, 67, 90]))
 
-def random_case(seed, *, most_statements, open_sizes=False, dtype=None, start=None):
-    """A comprehension and its inputs, in `dtype` or else mostly in float.
+        def cut(value, a, b, filler):
+            def condition():
+                return call(
+                    choice(["lt", "le", "gt", "ge"]), a, b * choice([1, 1, 1, -1, 2]) + choice([0, 0, 1, -9, 40])
+                )
 
-    `start` is "convolution" (2 statements) or "attention" (8). Random steps follow while `most_statements` allows.
+            holds = call(choice(["and", "or"]), condition(), condition()) if self.random.random() < 0.3 else condition()
+            return choice([value, select(holds, value, filler), select(holds, filler, value)])
+
+        def operand(extent):
+            order = choice([1, -1])
+            x = self.input([extent, depth][::order])
+            return self.define(x.shape, lambda at: cut(x(*at), *at[::-order], const(0, self.dtype)))
+
+        def term(at, along):
+            first, second = (
+                x(*[v, *along][:: 1 if x.shape[1] is depth else -1]) for x, v in zip(pair, at, strict=True)
+            )
+            return first * second
+
+        pair = operand(rows), operand(columns)
+        total, old = self.define([rows, columns], term, "add", [depth]), self.input([rows, columns])
+        return self.define(total.shape, lambda at: cut(total(*at) / 8, *at, old(*at)))
+
+
+def random_case(seed, *, most_statements, open_sizes=False, dtype=None, start=None, is_mixed=False):
+    """A comprehension and its inputs, in `dtype` or else mostly in float. A mixed one has floats and doubles.
+
+    `start` is "convolution" (2 statements), "attention" (8) or "band" (4). Random steps follow while
+    `most_statements` allows.
     """
-    generator = Generator(seed, open_sizes, dtype)
+    generator = Generator(seed, open_sizes, dtype, is_mixed)
     return generator.comprehension(most_statements, start), generator.arrays
 
 
@@ -316,9 +352,9 @@ def _at_small_sizes(comprehension, arrays, seed):
         return None
 
 
-def open_cases(seed, most_statements):
+def open_cases(seed, most_statements, dtype=None):
     """A comprehension with open sizes, and pairs of inputs and expected outputs."""
-    comprehension, inputs = random_case(seed, most_statements=most_statements, open_sizes=True)
+    comprehension, inputs = random_case(seed, most_statements=most_statements, open_sizes=True, dtype=dtype)
     small = filter(None, (_at_small_sizes(comprehension, inputs, 3 * seed + n) for n in range(3)))
     return comprehension, [(inputs, evaluate(comprehension, inputs)), *small]
 

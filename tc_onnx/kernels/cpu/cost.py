@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from tc_onnx.kernels.cpu.families import Family, is_transposing
 from tc_onnx.kernels.cpu.lower import axes_that_reuse
 from tc_onnx.kernels.cpu.space import Nest, Schedules, Tiling
-from tc_onnx.kernels.loops import QUAD
+from tc_onnx.kernels.cpu.target import Target
+from tc_onnx.kernels.cpu.vector_types import lanes_of, quad_of
+from tc_onnx.kernels.demand import Peaks
 from tc_onnx.kernels.structure import stride
 from tc_onnx.kernels.workload import Schedule
 from tc_onnx.lang.algebra import Simplifier, is_call
@@ -137,7 +139,7 @@ class CostModel:
         steps = [stride(read, row, root) for read in reads(contraction.left)] if contraction and row else []
         if not steps or not steps[-1]:
             return 1.0
-        sets = _PAGE // math.gcd(_PAGE, steps[-1] * FLOAT.itemsize)
+        sets = _PAGE // math.gcd(_PAGE, steps[-1] * root.target.dtype.itemsize)
         fullness = math.ceil(rows / sets) / (self.target.caches[0] // _PAGE)
         return _THRASHING if fullness > 1 else 1 + _CROWDED_SET * max(0.0, fullness - 0.5)
 
@@ -184,9 +186,10 @@ class CostModel:
                 )
             return cycles + waiting
         if nest.stages_right:
-            vectors = max(fetches(contraction.right), tiling.tasks) * right / (FLOAT.itemsize * nest.lanes)
+            vectors = max(fetches(contraction.right), tiling.tasks) * right / (nest.vector.itemsize * nest.lanes)
             reading = self._expression(contraction.right, lane, nest.stage.root)
-            copying = vectors * (reading / (QUAD if is_transposing(contraction.right, nest.stage.root) else 1) + 1)
+            together = quad_of(nest.vector) if is_transposing(contraction.right, nest.stage.root) else 1
+            copying = vectors * (reading / together + 1)
             return cycles + copying + self._transfer(tiles * right, right)
         # Rows of an operand that is read in place fall into few cache sets.
         return cycles + self._transfer(tiles * right * row_tiles, _CONFLICTS * panel)
@@ -202,11 +205,18 @@ class CostModel:
             for node in walk(value, _lane_wise_operands):
                 if isinstance(node, Read):
                     is_gathered = lane is not None and stride(node, lane, root) not in (0, 1)
-                    cycles += self.target.lanes if is_gathered else _OPERATION
+                    cycles += lanes_of(root.target.dtype, self.target.lanes) if is_gathered else _OPERATION
                 elif isinstance(node, Call) and not is_call(node, "together", "select"):
                     cycles += _SLOW_OPERATIONS.get(node.op, _OPERATION)
             self._cycles[value, lane] = cycles
         return self._cycles[value, lane]
+
+
+def peaks(target: Target, threads: int) -> Peaks:
+    cycles, (_, cache, memory) = threads / _SECONDS_PER_CYCLE, _BYTES_PER_CYCLE
+    basis = f"a core at {1e-9 / _SECONDS_PER_CYCLE:.3g} GHz for each thread, with {target.lanes} floats in a vector"
+    flops = 2 * target.lanes / _OPERATION
+    return Peaks({"float32": flops * cycles}, {"L3 cache": cache * cycles, "memory": memory * cycles}, basis)
 
 
 def _lane_wise_operands(node: Expr) -> list[Expr]:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from enum import Enum
 
+from tc_onnx.kernels.cpu.vector_types import VECTOR_TYPES
 from tc_onnx.kernels.structure import Contraction, Stage, as_contraction, stride
 from tc_onnx.kernels.workload import Workload
-from tc_onnx.lang.dtypes import FLOAT
 from tc_onnx.lang.ir import Const, Expr, Read, Statement, Var
 from tc_onnx.lang.scatters import as_scatter
 from tc_onnx.lang.traverse import reads
@@ -34,9 +34,9 @@ class Roles:
 def assign_roles(stage: Stage, workload: Workload) -> Roles:
     root = stage.root
     if scatter := as_scatter(root):
-        is_a_row = root.target.dtype == FLOAT and root.indices[-1] not in {*scatter.keys, *scatter.steering}
+        is_a_row = root.target.dtype in VECTOR_TYPES and root.indices[-1] not in {*scatter.keys, *scatter.steering}
         return Roles(Family.SCATTER, root.indices[-1] if is_a_row else None)
-    if root.target.dtype != FLOAT or not root.extents:
+    if root.target.dtype not in VECTOR_TYPES or not root.extents:
         return Roles(Family.PLAIN)
     last = root.indices[-1] if root.indices else None
     contraction = as_contraction(root)

@@ -4,7 +4,6 @@ from tc_onnx.kernels.cpu.families import Family, Roles, is_contiguous
 from tc_onnx.kernels.cpu.target import Target
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.algebra import product
-from tc_onnx.lang.dtypes import FLOAT
 from tc_onnx.lang.faults import always_evaluated
 from tc_onnx.lang.ir import Read, Statement
 from tc_onnx.lang.traverse import reads, walk
@@ -21,8 +20,8 @@ def cold_gathers(root: Statement, roles: Roles, workload: Workload, target: Targ
         read
         for read in walk(root.value, always_evaluated)
         if isinstance(read, Read)
-        and read.dtype == FLOAT
-        and workload.estimate(product(read.tensor.shape)) * FLOAT.itemsize > target.caches[-1]
+        and read.dtype == root.target.dtype
+        and workload.estimate(product(read.tensor.shape)) * read.dtype.itemsize > target.caches[-1]
         and any(subscript.depends_on_data and roles.row in subscript.variables for subscript in read.subscripts)
         and all(part.tensor in workload.comprehension.inputs for part in reads(read))
         and is_contiguous(read, roles.lane, root)

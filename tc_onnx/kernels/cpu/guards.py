@@ -2,10 +2,10 @@
 the data or to a run of the guard's filler."""
 
 from tc_onnx.kernels.builder import Builder
+from tc_onnx.kernels.cpu.vector_types import VECTOR_TYPES
 from tc_onnx.kernels.loops import Buffer, Either, IndirectLoad, Load
 from tc_onnx.kernels.structure import as_guarded_read, stride
 from tc_onnx.lang.algebra import Simplifier, is_call, is_division
-from tc_onnx.lang.dtypes import FLOAT
 from tc_onnx.lang.ir import Call, Const, Expr, Statement, Var, index
 from tc_onnx.lang.traverse import rewrite, substitute, walk
 
@@ -40,14 +40,14 @@ class Fillers:
             match node:
                 case Call("select", (condition, Load() as load, Const() as filler)) if (
                     type(load) is Load
-                    and load.dtype == FLOAT
+                    and load.dtype in VECTOR_TYPES
                     and variable not in condition.variables
                     and simplify.linear(load.offset).stride(variable) == 1
                     and not _may_fault(load.offset)
                 ):
                     start = substitute(load.offset, {variable: index(0)})
                     pointer = Either(condition, load.buffer, start, self._filler(filler, extent))
-                    return IndirectLoad(self._filler(filler, extent), variable, FLOAT, pointer)
+                    return IndirectLoad(self._filler(filler, extent), variable, load.dtype, pointer)
             return node
 
         return rewrite(value, rule) if _is_worth_a_pointer(extent) else value
@@ -55,11 +55,11 @@ class Fillers:
     def fill(self, builder: Builder) -> None:
         for (filler, extent), buffer in self._buffers.items():
             with builder.loop("n", extent) as position:
-                builder.store(Load(buffer, position, FLOAT), filler)
+                builder.store(Load(buffer, position, buffer.dtype), filler)
 
     def _filler(self, value: Const, extent: Expr) -> Buffer:
         return self._buffers.setdefault(
-            (value, extent), Buffer(f"_filler{len(self._buffers)}", FLOAT, extent, "scratch")
+            (value, extent), Buffer(f"_filler{len(self._buffers)}", value.dtype, extent, "scratch")
         )
 
 

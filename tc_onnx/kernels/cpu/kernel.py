@@ -47,5 +47,6 @@ def generate(workload: Workload, target: Target, schedule: Schedule, variants: V
         notes.append(f"{target.instructions.name} schedule{place}: {json.dumps(own)}")
     notes += [f"{tensor.name} is packed: {panels}" for tensor, panels in packed.items()]
     points = dict.fromkeys(workload.other_sizes, 0) | {sizes: number for number, sizes in enumerate(schedules)}
-    source = render(programs, points, target.lanes, "\n".join([workload.source, *notes]))
+    dtypes = {statement.target.dtype for statement in workload.comprehension.statements}
+    source = render(programs, points, target.lanes, dtypes, "\n".join([workload.source, *notes]))
     return Kernel(workload, target, schedule, source, packed)

@@ -13,8 +13,9 @@ from tc_onnx.kernels.cpu.register_tiles import StageLoops
 from tc_onnx.kernels.cpu.scatter_loops import emit_scatter
 from tc_onnx.kernels.cpu.space import Nest, Tiling
 from tc_onnx.kernels.cpu.spans import Span
+from tc_onnx.kernels.cpu.vector_types import quad_of
 from tc_onnx.kernels.layouts import Layout, Panels
-from tc_onnx.kernels.loops import QUAD, Buffer, Comment, Program, Step
+from tc_onnx.kernels.loops import Buffer, Comment, Program, Step
 from tc_onnx.kernels.structure import Stage
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.algebra import ceil_div, product, unravel
@@ -94,12 +95,13 @@ class _Lowering:
             for nest in self.tiling.nests
         ]
         self.lookahead = self._lookahead(tile, spans, boxes) if self.tiling.streams else None
+        most_lanes = max(nest.lanes for nest in self.tiling.nests)
         for nest, box in zip(self.tiling.nests, boxes, strict=True):
             if nest.roles.contraction:
                 nest = self._with_staged_operands(nest, box, tile, first)
             for element, _ in nest.stage.stores:
                 if element.tensor not in self.layouts:
-                    lanes = nest.lanes if self._wants_whole_vectors(element, nest) else 0
+                    lanes = most_lanes if self._wants_whole_vectors(element, nest) else 0
                     self._place(element.tensor, "scratch", self._spans_of(element, box), lanes=lanes)
             self._emit(nest, box)
 
@@ -143,7 +145,7 @@ class _Lowering:
             loops = Nest(copy, Roles(Family.PLAIN))
             if width:
                 roles = Roles(Family.COPY, lane, indices[-2] if len(indices) > 1 else None)
-                rows = QUAD if is_transposing(operand, root) else 1
+                rows = quad_of(operand.dtype) if is_transposing(operand, root) else 1
                 loops = Nest(copy, roles, nest.lanes, rows, nest.vectors, has_masks=nest.has_masks)
             period = product([self.tile_counts[axis] for axis in axes_that_reuse(operand, nest, self.tiling)])
             is_due = call("or", call("eq", tile, first), call("eq", tile % period, 0))
@@ -156,7 +158,8 @@ class _Lowering:
             return element
 
         left, right = contraction.left, contraction.right
-        if not isinstance(left, Read) and reads(left) and not is_a_run(left, root.reduced[-1][0], root):
+        is_read_in_place = isinstance(left, Read) or nest.band.left or is_a_run(left, root.reduced[-1][0], root)
+        if reads(left) and not is_read_in_place:
             left = stage(left, None)
         if nest.stages_right:
             right = stage(right, nest.width)

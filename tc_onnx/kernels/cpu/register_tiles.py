@@ -6,7 +6,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 
+from tc_onnx.kernels.bands import within
 from tc_onnx.kernels.builder import Builder
+from tc_onnx.kernels.cpu.band_loops import Corners
 from tc_onnx.kernels.cpu.families import Family
 from tc_onnx.kernels.cpu.guards import Fillers
 from tc_onnx.kernels.cpu.lookahead import CACHE_LINE, Lookahead
@@ -50,7 +52,7 @@ class StageLoops:
         self.root, self.roles = nest.stage.root, nest.roles
         self.spans, self.lookahead = spans, lookahead if self.roles.contraction else None
         self.lane = builder.new_index("lane", index(nest.lanes))
-        self.vectoriser = cache(partial(Vectoriser, builder, self.lane, nest.lanes, nest.has_masks))  # for a count
+        self.vectoriser = cache(partial(Vectoriser, builder, self.lane, nest.vector, nest.has_masks))  # for a count
         self._unroll = nest.unroll  # in the block that is being emitted
         self._share = self._open_share()
 
@@ -63,6 +65,8 @@ class StageLoops:
             stored = rewrite_reads(stored, lambda read: self.result if read.tensor is self.root.target else read)
         self.stored = lower_reads(stored, layouts, simplify)
         self.value = lower_reads(self.root.value, layouts, simplify) if self.root.reduction else self.result
+        inside = within(nest.band.left, self.root)
+        self.inner_value = lower_reads(inside(self.root.value), layouts, inside) if nest.band.left else None
         self.gathers = [lower_reads(read, layouts, simplify) for read in nest.gathers]
         if self.roles.family is Family.CONTRACTION:
             self.value = fillers.through_pointers(self.value, *self.root.reduced[-1], simplify)
@@ -97,18 +101,32 @@ class StageLoops:
             self.lookahead.advance()
         accumulators = [self._accumulator() for _ in cells]
         *outer, innermost = (variable for variable, _ in self.root.reduced)
-        with self._loops(outer) as outer_point:
+        corners = self._corners(cells[0].point, cells[-1].point)
+        with self.nest.band.if_needed(self.builder, corners), self._loops(outer) as outer_point:
             self._find_pointers(self.value, [row | outer_point for row in rows])
-            for block in self._steps(innermost):
+            for block, value in self._terms(innermost, {**corners, **self._corners(outer_point, outer_point)}):
                 if self.nest.prefetch:
                     self._prefetch(cells[0].point | outer_point | {innermost: block.start}, block.size)
                 for step in range(block.size):
                     here = outer_point | {innermost: block.start + step}
                     self._fetch_gathers([cell.point | here for cell in cells])
                     for cell, accumulator in zip(cells, accumulators, strict=True):
-                        self._accumulate(accumulator, self._register(self.value, cell.point | here, cell.count))
+                        self._accumulate(accumulator, self._register(value, cell.point | here, cell.count))
         results = [lane_of(total, self.lane) if self.roles.lane else total for total in accumulators]
         self._finish([_Cell(c.point | {self.result: r}, c.count) for c, r in zip(cells, results, strict=True)])
+
+    def _corners(self, first: Point, last: Point) -> Corners:
+        lowest, highest = {self.lane: index(0)}, {self.lane: index(self.nest.lanes - 1)}
+        return {v: (substitute(first[v], lowest), substitute(last[v], highest)) for v in first}
+
+    def _terms(self, variable: Var, corners: Corners) -> Iterator[tuple[Block, Expr]]:
+        """The steps that count for a register tile, each with its term."""
+        band, depth = self.nest.band, self.spans[variable].extent
+        if not (band.left or band.right):
+            yield from ((block, self.value) for block in self._steps(variable))
+            return
+        for block, is_inside in band.steps(self.builder, corners, variable, depth, self._unroll):
+            yield block, self.inner_value if is_inside and self.inner_value else self.value
 
     def _steps(self, variable: Var) -> Iterator[Block]:
         """The innermost loop of a reduction. Each turn of it takes some steps along each strand."""
@@ -179,13 +197,13 @@ class StageLoops:
         assert name
         if self.roles.lane is None:
             return call(name, a, b)
-        return EXPANSIONS[name](a, b) if name in EXPANSIONS else op(name, a, b)
+        return EXPANSIONS[self.root.target.dtype].get(name, partial(op, name))(a, b)
 
     def _finish(self, cells: Sequence[_Cell]) -> None:
         """Runs the epilogue and stores its values."""
         scalars = [(cell, store) for cell in cells for store in self._stores_at(cell.point)]
         whole = [value for cell, (_, value) in scalars if cell.count is index(self.nest.lanes)]
-        if self.roles.lane and (columns := transposed(whole, self.lane, self.nest.lanes, self.builder.simplify)):
+        if self.roles.lane and (columns := transposed(whole, self.lane, self.nest.vector, self.builder.simplify)):
             scalars = [(cell, (place, rewrite(x, lambda n: columns.get(n, n)))) for cell, (place, x) in scalars]
         groups = math.ceil(len(scalars) / _CHAINS_IN_FLIGHT / len({d.buffer for d in self.destinations}))
         for group in range(groups):

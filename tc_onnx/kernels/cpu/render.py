@@ -1,19 +1,27 @@
 """The C spelling of a program: one self-contained file that exports one `tc_kernel`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
+from string import Template
 
 from tc_onnx.kernels.builder import Builder
-from tc_onnx.kernels.cpu.spelling import CSpeller
+from tc_onnx.kernels.cpu.spelling import SUFFIXES, CSpeller
+from tc_onnx.kernels.cpu.vector_types import VECTOR_TYPES, lanes_of
 from tc_onnx.kernels.loops import Program
 from tc_onnx.kernels.spelling import commented, indented
 from tc_onnx.lang.algebra import ceil_div
+from tc_onnx.lang.dtypes import DOUBLE, FLOAT, DType
 from tc_onnx.lang.ir import Const, index
 
 _ALIGNMENT = 64
 _MOST_SCRATCH_ON_STACK = 64 << 10  # callers' threads may have small stacks
 _KERNEL_PARAMETERS = "void *const *tensors, const int64_t *sizes, const tc_runtime *runtime"
+# What `vectors.h` leaves open: types, and the endings of C's, x86's and NEON's names.
+_BLANKS = {
+    FLOAT: {"int": "int", "integer": "int32_t", "f": "f", "packed": "ps", "arrangement": "4s", "element": "s"},
+    DOUBLE: {"int": "long", "integer": "long long", "f": "", "packed": "pd", "arrangement": "2d", "element": "d"},
+}
 
 
 @cache
@@ -21,10 +29,20 @@ def c_file(name: str, package: str = __package__) -> str:
     return files(package).joinpath(name).read_text()
 
 
-def render(programs: Sequence[Program], points: Mapping[tuple[int, ...], int], lanes: int, description: str) -> str:
-    """The programs compute the same. Each call runs the one whose number `points` gives for the nearest sizes."""
+def render(
+    programs: Sequence[Program],
+    points: Mapping[tuple[int, ...], int],
+    lanes: int,
+    dtypes: Collection[DType],
+    description: str,
+) -> str:
+    """The programs compute the same. Each call runs the one whose number `points` gives for the nearest sizes.
+
+    A vector holds `lanes` floats. `dtypes` are the types that the programs compute in.
+    """
     name = programs[0].name
-    lines = [*commented(description), "", f"#define TC_LANES {lanes}", c_file("runtime.h"), c_file("vectors.h")]
+    lines = [*commented(description), "", f"#define TC_LANES {lanes}", c_file("runtime.h"), c_file("scalars.h")]
+    lines += [_vectors(dtype, lanes_of(dtype, lanes)) for dtype in VECTOR_TYPES if dtype in dtypes]
     if len(programs) == 1:
         return "\n".join([*lines, *_functions(programs[0], name)])
     names = [f"{name}_{number}" for number in range(len(programs))]
@@ -37,6 +55,10 @@ def render(programs: Sequence[Program], points: Mapping[tuple[int, ...], int], l
         f"return kernels[tc_nearest(sizes, {len(programs[0].sizes)}, points, {len(points)})](tensors, sizes, runtime);",
     ]
     return "\n".join([*lines, c_file("nearest.h"), *_function(f"int {name}({_KERNEL_PARAMETERS})", choice)])
+
+
+def _vectors(dtype: DType, lanes: int) -> str:
+    return Template(c_file("vectors.h")).substitute(_BLANKS[dtype], real=dtype, lanes=lanes, s=SUFFIXES[dtype])
 
 
 def _functions(program: Program, name: str, linkage: str = "") -> list[str]:

@@ -16,18 +16,20 @@ A kernel runs tile by tile over the axes that its stages share. Counts hold at t
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+from tc_onnx.kernels.cpu.band_loops import Band
 from tc_onnx.kernels.cpu.families import Family, Roles, assign_roles, is_contiguous
 from tc_onnx.kernels.cpu.gathers import cold_gathers
 from tc_onnx.kernels.cpu.straighten import with_one_row_index, without_switches, without_taps
 from tc_onnx.kernels.cpu.target import Target
+from tc_onnx.kernels.cpu.vector_types import VECTOR_TYPES, lanes_of
 from tc_onnx.kernels.layouts import Panels
 from tc_onnx.kernels.structure import Stage, stages
 from tc_onnx.kernels.workload import Schedule, Space, Workload, up_to
 from tc_onnx.lang.algebra import Simplifier, product
-from tc_onnx.lang.dtypes import FLOAT
+from tc_onnx.lang.dtypes import DType
 from tc_onnx.lang.ir import Expr, Read, Tensor, Var, index
 from tc_onnx.lang.scatters import as_scatter
 from tc_onnx.lang.traverse import reads
@@ -58,6 +60,11 @@ class Nest:
     strands: int = 1
     has_masks: bool = False
     gathers: tuple[Read, ...] = ()  # that are fetched for the next row
+    band: Band = field(default_factory=Band)
+
+    @property
+    def vector(self) -> DType:
+        return self.stage.root.target.dtype.with_lanes(self.lanes)
 
     @property
     def width(self) -> int:
@@ -101,6 +108,10 @@ class Schedules:
             cold_gathers(stage.root, roles, workload, target)
             for stage, roles in zip(self.stages, self.roles, strict=True)
         ]
+        self.bands = [
+            Band.of(stage.root, roles.contraction, workload.comprehension) if roles.contraction else Band()
+            for stage, roles in zip(self.stages, self.roles, strict=True)
+        ]
         self.extents = [{v: workload.estimate(n) for v, n in _steps(stage).items()} for stage in self.stages]
         self.axis_extents = [self.extents[0][variable] for variable in self.stages[0].axes]
         self.points = Simplifier()(sum(map(_points, plain), index(0)))
@@ -139,9 +150,11 @@ class Schedules:
         )
         stages_right = roles.contraction is not None and not roles.packable and copies == 1
         prefetch = schedule.get(f"{number}.prefetch", 0)
-        lanes, has_masks = self.target.lanes, self.target.instructions.has_masks
-        gathers = self.gathers[number]
-        return Nest(stage, roles, lanes, rows, vectors, unroll, stages_right, prefetch, strands, has_masks, gathers)
+        lanes, has_masks = lanes_of(stage.root.target.dtype, self.target.lanes), self.target.instructions.has_masks
+        gathers, band = self.gathers[number], self.bands[number]
+        return Nest(
+            stage, roles, lanes, rows, vectors, unroll, stages_right, prefetch, strands, has_masks, gathers, band
+        )
 
     def _other_order(self) -> tuple[int, ...]:
         stage, roles, axes = self.stages[0], self.roles[0], range(len(self.axis_extents))
@@ -163,7 +176,7 @@ class Schedules:
         if not any(roles.contraction for roles in self.roles):
             return {}
         tensors = (x for x in (*comprehension.inputs, *comprehension.outputs) if x not in workload.constants)
-        sizes = {x: workload.estimate(product(x.shape)) * FLOAT.itemsize for x in tensors if x.dtype == FLOAT}
+        sizes = {x: workload.estimate(product(x.shape)) * x.dtype.itemsize for x in tensors if x.dtype in VECTOR_TYPES}
         return {tensor: nbytes for tensor, nbytes in sizes.items() if nbytes > self.target.caches[1] // 2}
 
     def _space(self) -> Space:
@@ -186,7 +199,7 @@ class Schedules:
         if roles.lane is None:
             return {}
         height = extents[roles.row] if roles.row and not self.gathers[number] else 1
-        width = math.ceil(extents[roles.lane] / self.target.lanes)
+        width = math.ceil(extents[roles.lane] / lanes_of(root.target.dtype, self.target.lanes))
         if roles.contraction is None:
             loads = max(1, len({read for _, value in self.stages[number].stores for read in reads(value)}))
             tall, wide = max(1, _MOST_LOADS // loads), max(2, _MOST_LOADS // 3 // loads)

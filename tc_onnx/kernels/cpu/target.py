@@ -1,7 +1,7 @@
 """What a processor offers to a schedule."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tc_onnx.errors import InputError
@@ -44,6 +44,12 @@ class Target:
     def lanes(self) -> int:
         return self.instructions.lanes
 
+    def standing_in_for(self, named: "Target") -> "Target":
+        """This processor with the named one's instructions if it has them, and otherwise the named one."""
+        return (
+            replace(self, instructions=named.instructions) if self.instructions.includes(named.instructions) else named
+        )
+
 
 # Each with its aliases. The caches are those of common servers: Zen 3, Skylake and Neoverse N1.
 _TYPICAL = {
@@ -77,6 +83,12 @@ def host_target(macros: frozenset[str]) -> Target:
     return Target(instructions, _processor(), (first, second, third))
 
 
+def this_cpu() -> Target:
+    """This machine as the system describes it, for where there is no compiler to ask."""
+    features = [this_machine(), *map(str.upper, _facts().get("flags", "").split())]
+    return host_target(frozenset(f"__{feature}__" for feature in features))
+
+
 def available_cores() -> int:
     """The physical cores that this process may use, which is also ONNX Runtime's default thread count."""
     if not hasattr(os, "sched_getaffinity"):
@@ -97,12 +109,14 @@ def _cache_bytes(level: int) -> int | None:
 
 def _processor() -> str:
     """Virtual machines often give every generation one name, so the model numbers are part of it."""
-    facts = {
-        key.strip(): value.strip()
-        for key, _, value in (line.partition(":") for line in _read("/proc/cpuinfo").splitlines())
-    }
+    facts = _facts()
     details = [f"{key} {facts[key]}" for key in ("cpu family", "model", "CPU implementer", "CPU part") if key in facts]
     return ", ".join([facts.get("model name", os.uname().machine), *details])
+
+
+def _facts() -> dict[str, str]:
+    pairs = (line.partition(":") for line in _read("/proc/cpuinfo").splitlines())
+    return {key.strip(): value.strip() for key, _, value in pairs}
 
 
 def _read(path: str | Path) -> str:

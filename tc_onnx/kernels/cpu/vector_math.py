@@ -1,4 +1,4 @@
-"""Transcendental functions as float vector arithmetic, the same on every instruction set.
+"""Functions as vector arithmetic, the same on every instruction set. The transcendental ones are for floats only.
 
 The coefficients are minimax fits of relative error. `docs/language.md` states each function's error.
 """
@@ -6,11 +6,11 @@ The coefficients are minimax fits of relative error. `docs/language.md` states e
 import math
 from collections.abc import Callable, Sequence
 
-from tc_onnx.lang.dtypes import FLOAT, INT32, DType
+from tc_onnx.kernels.cpu.vector_types import bits_of
+from tc_onnx.lang.dtypes import DOUBLE, FLOAT, INT32, DType
 from tc_onnx.lang.ir import Call, Const, Expr, const
 from tc_onnx.lang.operators import COMPARISONS
 
-_SIGN = -(1 << 31)
 _MANTISSA_BITS = 23
 _LN2_HIGH = 0.693145751953125  # few enough bits that its multiples are exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
@@ -35,7 +35,7 @@ def op(name: str, *operands: Expr | float) -> Expr:
     """A lane-wise operation. Numbers take the type of the vectors beside them."""
     dtype = next(x.dtype for x in reversed(operands) if isinstance(x, Expr))
     args = tuple(x if isinstance(x, Expr) else splat(const(x, dtype.with_lanes(1)), dtype.lanes) for x in operands)
-    return Call(name, args, INT32.with_lanes(dtype.lanes) if name in COMPARISONS else dtype)
+    return Call(name, args, bits_of(dtype) if name in COMPARISONS else dtype)
 
 
 def exp(x: Expr) -> Expr:
@@ -78,7 +78,8 @@ def tanh(x: Expr) -> Expr:
 
 
 def absolute(x: Expr) -> Expr:
-    return _bitcast(op("bit_and", _bitcast(x, INT32), ~_SIGN), FLOAT)
+    bits = bits_of(x.dtype)
+    return _bitcast(op("bit_and", _bitcast(x, bits), bits.limits[1]), x.dtype)
 
 
 def _saturating(x: Expr, limit: float, numerator: Sequence[float], denominator: Sequence[float]) -> Expr:
@@ -97,7 +98,7 @@ def _extreme(name: str, *, keeps_nan: bool) -> Callable[[Expr, Expr], Expr]:
                 case Call("splat", (Const(value),)) if not math.isnan(value):
                     return op(name, number, other) if keeps_nan else op(name, other, number)
         if keeps_nan:
-            return _bitcast(op("bit_or", _bitcast(op(name, b, a), INT32), op("ne", b, b)), FLOAT)
+            return _bitcast(op("bit_or", _bitcast(op(name, b, a), bits_of(a.dtype)), op("ne", b, b)), a.dtype)
         return op("blend", op("ne", b, b), a, op(name, a, b))
 
     return apply
@@ -115,11 +116,7 @@ def _bitcast(x: Expr, dtype: DType) -> Expr:
     return Call("bitcast", (x,), dtype.with_lanes(x.dtype.lanes))
 
 
-EXPANSIONS: dict[str, Callable[..., Expr]] = {
-    "exp": exp,
-    "log": log,
-    "erf": erf,
-    "tanh": tanh,
+_EXACT: dict[str, Callable[..., Expr]] = {
     "abs": absolute,
     "fabs": absolute,
     "max": _extreme("greater", keeps_nan=True),
@@ -127,3 +124,5 @@ EXPANSIONS: dict[str, Callable[..., Expr]] = {
     "fmax": _extreme("greater", keeps_nan=False),
     "fmin": _extreme("lesser", keeps_nan=False),
 }
+_APPROXIMATE: dict[str, Callable[..., Expr]] = {"exp": exp, "log": log, "erf": erf, "tanh": tanh}
+EXPANSIONS = {FLOAT: _EXACT | _APPROXIMATE, DOUBLE: _EXACT}

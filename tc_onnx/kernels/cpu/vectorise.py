@@ -2,9 +2,10 @@
 
 from tc_onnx.kernels.builder import Builder
 from tc_onnx.kernels.cpu.vector_math import EXPANSIONS, op, splat
+from tc_onnx.kernels.cpu.vector_types import bits_of
 from tc_onnx.kernels.loops import IndirectLoad, Load, PartialLoad
 from tc_onnx.lang.algebra import is_call
-from tc_onnx.lang.dtypes import BOOL, FLOAT, INDEX, INT32
+from tc_onnx.lang.dtypes import BOOL, INDEX, DType
 from tc_onnx.lang.ir import Call, Const, Expr, Var, call, cast, const, index
 from tc_onnx.lang.operators import COMPARISONS
 from tc_onnx.lang.traverse import substitute
@@ -18,15 +19,16 @@ def lane_of(vector: Expr, lane: Expr | int) -> Expr:
 
 
 class Vectoriser:
-    """Floats and conditions become vector operations. Anything else is computed lane by lane.
+    """Conditions and values of the vector's type become vector operations. Anything else is computed lane by lane.
 
     Only the first `count` lanes are real. The others read as 0 or repeat the last real one, and touch no other memory.
     """
 
-    def __init__(self, builder: Builder, lane: Var, lanes: int, has_masks: bool, count: Expr) -> None:
-        self.builder, self.lane, self.lanes, self.count = builder, lane, lanes, count
+    def __init__(self, builder: Builder, lane: Var, vector: DType, has_masks: bool, count: Expr) -> None:
+        self.builder, self.lane, self.lanes, self.count = builder, lane, vector.lanes, count
+        self.dtype, self._mask = vector.with_lanes(1), bits_of(vector)
         self._goes_lane_by_lane = isinstance(count, Const) and not has_masks  # at the end of a row
-        self._real_lanes = [builder.simplify(call("min", count - 1, n)) for n in range(lanes)]
+        self._real_lanes = [builder.simplify(call("min", count - 1, n)) for n in range(self.lanes)]
         self._vectors: dict[Expr, Expr] = {}
 
     def __call__(self, scalar: Expr) -> Expr:
@@ -36,13 +38,13 @@ class Vectoriser:
 
     def stores(self, destination: Load, value: Expr) -> list[tuple[Load, Expr]]:
         """One vector store where the elements are neighbours, and otherwise one for each lane."""
-        if value.dtype == FLOAT and (whole := self._contiguous(destination)):
+        if value.dtype == self.dtype and (whole := self._contiguous(destination)):
             return [(whole, self(value))]
 
         def of_lane(lane: Expr) -> Expr:
-            if value.dtype.is_narrow and is_call(value, "cast"):
+            if value.dtype.is_float and is_call(value, "cast") and value.operands[0].dtype == self.dtype:
                 return cast(lane_of(self(value.operands[0]), lane), value.dtype)
-            return lane_of(self(value), lane) if value.dtype == FLOAT else self._at(value, lane)
+            return lane_of(self(value), lane) if value.dtype == self.dtype else self._at(value, lane)
 
         return [(self._element(destination, lane), of_lane(lane)) for lane in dict.fromkeys(self._real_lanes)]
 
@@ -50,31 +52,33 @@ class Vectoriser:
         """The vector with another's values in the lanes that are not real."""
         if self.count is index(self.lanes):
             return vector
-        return op("blend", Call("first_lanes", (self.count,), INT32.with_lanes(self.lanes)), vector, filler)
+        return op("blend", self._first_lanes(self.count), vector, filler)
 
     def _vectorise(self, scalar: Expr) -> Expr:
         if self.lane not in scalar.variables:
-            return splat(_as_lane(scalar), self.lanes)
+            return splat(self._as_lane(scalar), self.lanes)
         match scalar:
             case Call("lane", (vector, self.lane)):
                 return vector
-            case Load() if scalar.dtype == FLOAT and (whole := self._contiguous(scalar)):
+            case Load() if scalar.dtype == self.dtype and (whole := self._contiguous(scalar)):
                 return whole
             case Call("blend", args):
                 return op("blend", *map(self, args))
             case Call("select", (condition, chosen, otherwise)) if uniform := self._uniform(condition):
                 return Call("select", (uniform, self(chosen), self(otherwise)), self(chosen).dtype)
             case Call("cast", (flag,)) if flag.dtype == BOOL:
-                return op("blend", self(flag), self(const(1, FLOAT)), 0.0)
+                return op("blend", self(flag), self(const(1, self.dtype)), 0.0)
+            case Call("lt" | "le" | "gt" | "ge", (left, _)) if left.dtype == INDEX and (mask := self._edge(scalar)):
+                return mask
             case Call(name, args) if name in _MASK_OPS:
                 return op(_MASK_OPS[name], *map(self, args))
-            case Call(name, args) if args[0].dtype == FLOAT and name in EXPANSIONS:
-                return EXPANSIONS[name](*map(self, args))
-            case Call("fma", args) if args[0].dtype == FLOAT:
+            case Call(name, args) if args[0].dtype == self.dtype and name in EXPANSIONS[self.dtype]:
+                return EXPANSIONS[self.dtype][name](*map(self, args))
+            case Call("fma", args) if args[0].dtype == self.dtype:
                 return op("accumulate", *map(self, args))
-            case Call(name, args) if args[0].dtype == FLOAT and name in _LANE_WISE:
+            case Call(name, args) if args[0].dtype == self.dtype and name in _LANE_WISE:
                 return op(name, *map(self, args))
-        values = tuple(_as_lane(self._at(scalar, lane)) for lane in self._real_lanes)
+        values = tuple(self._as_lane(self._at(scalar, lane)) for lane in self._real_lanes)
         return Call("vector", values, values[0].dtype.with_lanes(self.lanes))
 
     def _contiguous(self, element: Load) -> Load | None:
@@ -100,13 +104,26 @@ class Vectoriser:
                 return None if self.lane in coarse.variables else coarse >= 0
         return None
 
+    def _edge(self, ordering: Call) -> Expr | None:
+        """The mask of a comparison of indices that holds up to some lane, or from some lane on."""
+        simplify = self.builder.simplify
+        slack = simplify.slack(ordering)
+        if ordering.depends_on_data or (slope := slack.stride(self.lane)) not in (-1, 1):
+            return None
+        first = self._at(slack.expr(), 0)
+        count = simplify(call("min", call("max", first + 1 if slope < 0 else call("neg", first), 0), self.lanes))
+        return self._first_lanes(count) if slope < 0 else op("bit_not", self._first_lanes(count))
+
+    def _first_lanes(self, count: Expr) -> Expr:
+        return Call("first_lanes", (count,), self._mask)
+
     def _element(self, element: Load, lane: Expr) -> Load:
         return Load(element.buffer, self._at(element.offset, lane), element.dtype)
 
     def _at(self, scalar: Expr, lane: Expr | int) -> Expr:
         return self.builder.simplify(substitute(scalar, {self.lane: index(lane)}))
 
-
-def _as_lane(scalar: Expr) -> Expr:
-    """In a vector, a condition is a mask."""
-    return Call("blend", (scalar, const(-1, INT32), const(0, INT32)), INT32) if scalar.dtype == BOOL else scalar
+    def _as_lane(self, scalar: Expr) -> Expr:
+        """In a vector, a condition is a mask."""
+        bits = self._mask.with_lanes(1)
+        return Call("blend", (scalar, const(-1, bits), const(0, bits)), bits) if scalar.dtype == BOOL else scalar

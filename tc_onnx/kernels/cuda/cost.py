@@ -7,12 +7,12 @@ import math
 
 from tc_onnx.kernels.cuda.nvrtc import Binary
 from tc_onnx.kernels.cuda.space import Engine, Schedules
-from tc_onnx.kernels.cuda.target import REGISTERS, WARP, most_registers
+from tc_onnx.kernels.cuda.target import REGISTERS, WARP, Target, most_registers
 from tc_onnx.kernels.cuda.tiling import Family
 from tc_onnx.kernels.cuda.work import Work, WorkCounter
+from tc_onnx.kernels.demand import Peaks, compulsory_bytes
 from tc_onnx.kernels.structure import as_contraction
 from tc_onnx.kernels.workload import Schedule
-from tc_onnx.lang.ir import Tensor
 
 _LAUNCH_SECONDS = 2e-6
 _ACHIEVED = 0.9  # of the memory's bandwidth
@@ -27,12 +27,7 @@ _SPILL = 0.05  # of the time, for each spilled register
 class CostModel:
     def __init__(self, schedules: Schedules) -> None:
         self.schedules, self.gpu, self.counter = schedules, schedules.target.gpu, WorkCounter(schedules)
-        frame = schedules.frame
-        touched: dict[Tensor, int] = {}
-        for roles in frame.roles:
-            for read in frame.traffic(roles):
-                touched[read.tensor] = max(touched.get(read.tensor, 0), frame.footprint(read, roles.stage))
-        self.compulsory_bytes = sum(count * tensor.dtype.itemsize for tensor, count in touched.items())
+        self.compulsory_bytes = compulsory_bytes(schedules.frame.workload)
 
     @property
     def is_large_product(self) -> bool:
@@ -83,6 +78,16 @@ class CostModel:
         issue = warps * work.instructions / _SCHEDULERS * math.sqrt(_SCHEDULERS * WARP / scalar)
         times = issue, warps * work.passes, work.multiply_adds / tensor, work.traffic / _CACHE_BYTES
         return max(times) + _EXPOSED * (sum(times) - max(times))
+
+
+def peaks(target: Target) -> Peaks:
+    gpu = target.gpu
+    scalar, tensor = (2 * count * gpu.multiprocessors * gpu.clock for count in gpu.multiply_adds)
+    flops = {"float16": tensor, "TF32": tensor / 2, "float32": scalar}
+    if not target.uses_tf32:
+        del flops["TF32"]
+    basis = f"{gpu.multiprocessors} multiprocessors at {gpu.clock / 1e9:.3g} GHz"
+    return Peaks(flops, {"memory": gpu.bandwidth}, basis)
 
 
 def _overlapped(a: float, b: float) -> float:

@@ -5,7 +5,6 @@ its other indices, which a block runs through alone; where no stage has any, som
 and a block takes a tile of them. A stage's **depth** is what it reduces.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,9 +13,10 @@ from itertools import permutations
 from tc_onnx.kernels.cuda.dimensions import FAR, Dimension, gap, longest_run, stride
 from tc_onnx.kernels.cuda.recompute import without_cheap_temporaries
 from tc_onnx.kernels.cuda.target import WIDEST_ACCESS
+from tc_onnx.kernels.demand import footprint
 from tc_onnx.kernels.structure import Stage, as_contraction, stages
 from tc_onnx.kernels.workload import Workload
-from tc_onnx.lang.algebra import is_call, product
+from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.dtypes import BFLOAT16, HALF, DType
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Tensor, Var, cast, index, widen
 from tc_onnx.lang.traverse import reads
@@ -87,17 +87,6 @@ class Frame:
         outputs = self.workload.comprehension.outputs
         written = [element for element, _ in roles.stage.stores if element.tensor in outputs]
         return [read for read in roles.reads if read.tensor in self._inputs] + written
-
-    def elements(self, tensor: Tensor) -> int:
-        return math.prod(map(self.workload.estimate, tensor.shape))
-
-    def footprint(self, read: Read, stage: Stage) -> int:
-        """The different elements that an access touches, at most."""
-        extents = stage.root.extents
-        return min(
-            self.elements(read.tensor),
-            self.workload.estimate(product([extents[v] for v in extents if v in read.variables])),
-        )
 
     def _divide_axes(self) -> tuple[list[int], list[int]]:
         """The shared axes that are rows, and those that are columns. The others are the batch."""
@@ -175,7 +164,7 @@ class Frame:
     def _main_accesses(self, sides: Sequence[tuple[Roles, Dimension]]) -> Iterator[tuple[Read, Roles, Dimension]]:
         """The accesses that make most of the traffic, apart from those that tiles are copied with."""
         accesses = [
-            (self.footprint(read, roles.stage), read, roles, side)
+            (footprint(read, roles.stage.root, self.workload), read, roles, side)
             for roles, side in sides
             for read in self.traffic(roles)
             if not (roles.factors and read.variables.intersection(roles.depth.variables))

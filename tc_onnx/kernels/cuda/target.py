@@ -11,9 +11,9 @@ SECTOR = 32  # bytes, the unit in which global memory moves
 BANKS = 128  # bytes, which shared memory serves in one pass
 WIDEST_ACCESS = 16  # bytes, for one thread
 REGISTERS = 1 << 16  # in a multiprocessor
+TF32_BITS = 11
 
 _MOST_REGISTERS = 255  # for a thread
-_TF32_BITS = 11
 _OLDEST = 75
 
 
@@ -55,7 +55,7 @@ class Target:
     @property
     def product_bits(self) -> int:
         """The precision with which a product takes float operands."""
-        return _TF32_BITS if self.uses_tf32 else FLOAT.significant_bits
+        return TF32_BITS if self.uses_tf32 else FLOAT.significant_bits
 
 
 _MULTIPLY_ADDS = {75: (64, 512), 80: (64, 1024), 90: (128, 1280), 100: (128, 1280), 103: (128, 1280)}

@@ -11,6 +11,7 @@ from tc_onnx.kernels.cuda.space import Schedules
 from tc_onnx.kernels.cuda.spreads import Spread
 from tc_onnx.kernels.cuda.target import BANKS, SECTOR, WARP, WIDEST_ACCESS
 from tc_onnx.kernels.cuda.tiling import Family, Nest, Tile, Tiling
+from tc_onnx.kernels.demand import elements_of
 from tc_onnx.lang.algebra import is_call, is_division
 from tc_onnx.lang.dtypes import DOUBLE
 from tc_onnx.lang.ir import Call, Expr, Read, Tensor
@@ -195,7 +196,7 @@ class WorkCounter:
         # The first cache keeps some of the sectors that a request wastes until another wants them.
         waste = math.sqrt(max(1, sectors * SECTOR / max(lines * near.lanes * near.run * itemsize, SECTOR)))
         waste *= _waste(itemsize * (near.size if near.step < FAR else 1))
-        elements = min(math.prod(reach.size for reach in reaches), self.frame.elements(read.tensor))
+        elements = min(math.prod(reach.size for reach in reaches), elements_of(read.tensor, self.frame.workload))
         return Work(requests * 2, requests * passes, traffic=elements * itemsize * waste)
 
     def _reach_of(self, read: Read, side: Dimension, roles: Roles, spread: Spread) -> "_Reach":

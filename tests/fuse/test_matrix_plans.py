@@ -1,0 +1,97 @@
+"""Triangular and symmetric products, and products with vectors that share a matrix."""
+
+import numpy as np
+import pytest
+
+from tc_onnx.accuracy import relative_error
+from tc_onnx.fuse.policy import Appetite
+from tc_onnx.kernels.cpu.band_loops import Band
+from tc_onnx.kernels.cpu.space import Schedules
+from tc_onnx.kernels.cpu.target import typical_target
+from tc_onnx.lang.printer import format_expression
+from tests.support.kernels import first_choice, workload_of
+from tests.support.plans import fused, run_plan
+
+SMALL_CACHE = Appetite.of_cache(16 << 10)
+SQUARES = "double(70, 70) A, double(70, 70) B"
+BOTH_SIDES = "double({0}, 90) A, double(90) P, double({0}) R"
+
+
+def planned(parameters, outputs, body, appetite=SMALL_CACHE):
+    comprehension = workload_of(f"def f({parameters}) -> ({outputs}) {{ {body} }}").comprehension
+    return comprehension, fused(comprehension, appetite=appetite)
+
+
+def bands(fusion):
+    return [band for call in fusion.calls for band in Schedules(call.workload, typical_target("neon")).bands]
+
+
+def spelled(band):
+    return ["; ".join(map(format_expression, limits)) for limits in (band.left, band.right, band.result)]
+
+
+def assert_gives(runner, comprehension, fusion, function):
+    random = np.random.default_rng(0)
+    inputs = [random.standard_normal(tensor.sizes) for tensor in comprehension.inputs]
+
+    def run(workload, arrays):
+        return runner.run(first_choice(workload, runner.toolchain.host), arrays)
+
+    assert relative_error(run_plan(fusion, comprehension, inputs, run), function(*inputs)) < 1e-13
+
+
+@pytest.mark.parametrize(
+    ("body", "limits"),
+    [
+        ("L(i, k) = k <= i ? A(i, k) : 0  Y(i, j) +=! L(i, k) * B(k, j)", ["i - k", "", ""]),
+        ("U(k, j) = k > j ? 0 : B(k, j)  Y(i, j) +=! A(i, k) * U(k, j)", ["", "j - k", ""]),
+        ("S(i, j) +=! A(i, k) * B(j, k)  Y(i, j) = j < i ? S(i, j) : A(i, j)", ["", "", "i - j - 1"]),
+        ("L(i, k) = k <= i ? A(i, k) : 1  Y(i, j) +=! L(i, k) * B(k, j)", None),
+        ("L(i, k) = k <= i || k > 60 ? A(i, k) : 0  Y(i, j) +=! L(i, k) * B(k, j)", None),
+        ("S(i, j) +=! A(i, k) * B(j, k)  Y(i, j) = j < i ? S(i, j) : 2 * S(i, j)", None),
+        ("S(i, j) +=! A(i, k) * B(j, k)  Y(i, j) = j < i ? S(i, j) : S(j, i)", None),
+    ],
+)
+def test_a_product_is_limited_only_where_the_rest_cannot_count(body, limits):
+    _, fusion = planned(SQUARES, "Y", body)
+    assert [spelled(band) for band in bands(fusion) if band != Band()] == ([limits] if limits else [])
+
+
+def test_two_products_under_one_condition(runner):
+    body = "S(i, j) +=! A(i, k) * B(j, k)  T(i, j) +=! B(i, k) * A(j, k)  Y(i, j) = j <= i ? S(i, j) + T(i, j) : 0"
+    comprehension, fusion = planned(SQUARES, "Y", body)
+    assert [spelled(band)[2] for band in bands(fusion)] == ["i - j"] * 2
+    assert_gives(runner, comprehension, fusion, lambda a, b: [np.tril(a @ b.T + b @ a.T)])
+
+
+def test_half_of_a_symmetric_product_is_computed(runner):
+    comprehension, fusion = planned("double(256, 259) D", "Y", "Y(i, j) +=! D(k, i) * D(k, j)")
+    assert [spelled(band)[2] for band in bands(fusion) if band.result] == ["i - j"]
+    assert_gives(runner, comprehension, fusion, lambda d: [d.T @ d])
+
+
+def test_a_product_that_only_looks_symmetric_is_whole():
+    _, fusion = planned("double(260, 259) D", "Y", "Y(i, j) +=! D(k, i) * D(k + 1, j) where k in 0:259")
+    assert bands(fusion) == [Band()]
+
+
+@pytest.mark.parametrize(
+    ("height", "body", "function", "sweeps"),
+    [
+        (100, "S(j) +=! R(i) * A(i, j)  Q(i) +=! A(i, j) * P(j)", lambda a, p, r: [a @ p, r @ a], 1),
+        (100, "Q(i) +=! A(i, j) * P(j)  S(j) +=! A(i, j) * Q(i)", lambda a, p, r: [a @ p, a @ p @ a], 1),
+        (100, "S(j) +=! R(i) * A(i, j)  Q(i) +=! A(i, j) * S(j)", lambda a, p, r: [a @ (r @ a), r @ a], 2),
+        (101, "S(j) +=! R(i) * A(i, j)  Q(i) +=! A(i, j) * P(j)", lambda a, p, r: [a @ p, r @ a], 2),
+    ],
+    ids=["apart", "chained", "chained through the sum", "prime"],
+)
+def test_products_on_both_sides_of_a_matrix(runner, height, body, function, sweeps):
+    comprehension, fusion = planned(BOTH_SIDES.format(height), "Q, S", body)
+    assert sum("A" in call.inputs for call in fusion.calls) == sweeps
+    assert_gives(runner, comprehension, fusion, function)
+
+
+def test_sweeps_that_wait_for_each_other(runner):
+    body = "S(j) +=! V(i) * A(i, j)  T(j) +=! V(i) * B(i, j)  Y(i) +=! A(i, j) * T(j)  Z(i) +=! B(i, j) * S(j)"
+    comprehension, fusion = planned("double(100, 100) A, double(100, 100) B, double(100) V", "Y, Z", body)
+    assert_gives(runner, comprehension, fusion, lambda a, b, v: [a @ (v @ b), b @ (v @ a)])
