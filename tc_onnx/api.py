@@ -8,10 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
 from tc_onnx.errors import RunError, system_failures
-from tc_onnx.options import DEFAULT_BUDGET, Options, check_threads, checked_range, checked_sizes
+from tc_onnx.options import DEFAULT_BUDGET, Options, cache_folder, check_threads, checked_dims, checked_shapes
 
 StrPath = str | PathLike[str]
 
@@ -44,6 +42,8 @@ def optimize(
     budget: float = DEFAULT_BUDGET,
     keep_all: bool = False,
     cache_dir: StrPath | None = None,
+    records: StrPath | Iterable[StrPath] | None = None,
+    tune: bool = True,
     atol: float | None = None,
     rtol: float | None = None,
     seed: int = 0,
@@ -54,8 +54,7 @@ def optimize(
 
     `verbose` shows that command's output. `progress` is told each step, and during the search the fraction done.
     """
-    dims = dims or {}
-    ranges = {name: ends for name, ends in dims.items() if isinstance(ends, tuple | list)}
+    pinned, ranges = checked_dims(dims or {})
     options = Options(
         model=Path(model),
         init_net=Path(init_net) if init_net is not None else None,
@@ -65,23 +64,26 @@ def optimize(
         cpu_arch=cpu_arch,
         tf32=tf32,
         winograd=winograd,
-        input_shapes={name: checked_sizes(name, shape) for name, shape in (input_shapes or {}).items()},
-        dims={name: checked_sizes(name, [n])[0] for name, n in dims.items() if not isinstance(n, tuple | list)},
-        ranges={name: checked_range(name, ends) for name, ends in ranges.items()},
+        input_shapes=checked_shapes(input_shapes or {}),
+        dims=pinned,
+        ranges=ranges,
         skip=[skip] if isinstance(skip, str) else list(skip or ()),
         inputs=Path(load_inputs) if load_inputs is not None else None,
         threads=threads,
         budget=budget,
         keep_all=keep_all,
-        cache_dir=Path(cache_dir) if cache_dir is not None else user_cache_path("tc-onnx"),
+        cache_dir=cache_folder(cache_dir),
+        records=[Path(records)] if isinstance(records, str | PathLike) else list(map(Path, records or ())),
+        tune=tune,
         atol=atol,
         rtol=rtol,
         seed=seed,
     )
     from tc_onnx import pipeline
     from tc_onnx.report import terminal
+    from tc_onnx.report.progress import progress as shown_progress
 
-    with system_failures(), nullcontext(progress) if progress else terminal.progress(quiet=not verbose) as tell:
+    with system_failures(), nullcontext(progress) if progress else shown_progress(quiet=not verbose) as tell:
         manifest, race = pipeline.optimize(options, tell)
     if verbose:
         terminal.show_bundle(options.output, manifest)

@@ -1,6 +1,6 @@
 """A first look at a model: its shapes, the sizes to tune for, and what it gives."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -53,11 +53,16 @@ class Original:
     def on_file(self, inputs: Path) -> Reference:
         return Reference(self.model, self.session, [load_feed(self.graph, inputs)], self.seed)
 
-    def on_generated(self, ranges: Ranges) -> tuple[Reference, list[Feed]]:
-        """Its runs at typical sizes, at odd ones and at the ends of the ranges; and the feeds of those ends."""
+    def on_generated(self, ranges: Ranges, usual: Mapping[str, Sequence[int]] = {}) -> tuple[Reference, list[Feed]]:
+        """Its runs at typical sizes, at odd ones and at the ends of the ranges; and the feeds of those ends.
+
+        The `usual` shapes of inputs give the typical sizes, if the model runs at them.
+        """
         graph = self._with_ranks(ranges)
         dimensions = OpenDimensions(graph, ranges)
         (typical, *ends), odd = dimensions.choose(partial(self._runs, graph))
+        if (given := typical | dimensions.sizes_of(usual)) != typical and self._runs(graph, given):
+            typical = given
         feeds = generated_feeds(graph, typical, seed=self.seed)
         others = [generated_feeds(graph, point, seed=self.seed)[1 + n % 2] for n, point in enumerate([*odd, *ends])]
         try:

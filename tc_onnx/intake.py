@@ -3,10 +3,10 @@
 from tc_onnx import caffe2
 from tc_onnx.graph.model import Model
 from tc_onnx.nodes.bodies import has_layers, with_bodies
-from tc_onnx.options import Options
+from tc_onnx.options import PlanOptions
 
 
-def read_model(options: Options) -> Model:
+def read_model(options: PlanOptions) -> Model:
     path = options.model
     if options.init_net or caffe2.is_net(path):
         return Model(path, with_bodies(caffe2.convert(path, options.init_net, options.input_shapes, options.inputs)))

@@ -1,11 +1,12 @@
-"""The settings of one `optimize` run, checked once."""
+"""The settings of one run, checked once."""
 
 import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
+from os import PathLike
 from pathlib import Path
 from typing import SupportsIndex
 
@@ -17,28 +18,22 @@ _MOST_THREADS = 1024
 _LARGEST_EXTENT = (1 << 31) - 1
 
 
-@dataclass(frozen=True)
-class Options:
+@dataclass(frozen=True, kw_only=True)
+class PlanOptions:
+    """Those that decide which kernels a model can get."""
+
     model: Path
-    init_net: Path | None
-    output: Path
-    target: str
-    cuda_arch: str | None
-    cpu_arch: str | None
-    tf32: bool
-    winograd: bool
-    input_shapes: Mapping[str, Sequence[int]]
-    dims: Mapping[str, int]
-    ranges: Mapping[str, tuple[int, int]]
-    skip: Sequence[str]
-    inputs: Path | None
-    threads: int | None
-    budget: float
-    keep_all: bool
-    cache_dir: Path
-    atol: float | None
-    rtol: float | None
-    seed: int
+    init_net: Path | None = None
+    target: str = "auto"
+    cuda_arch: str | None = None
+    cpu_arch: str | None = None
+    tf32: bool = True
+    winograd: bool = True
+    input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    dims: Mapping[str, int] = field(default_factory=dict)
+    ranges: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    skip: Sequence[str] = ()
+    inputs: Path | None = None
 
     def __post_init__(self) -> None:
         if self.target not in ("auto", "cpu", "cuda"):
@@ -50,16 +45,45 @@ class Options:
                 "a CPU architecture makes no sense with CUDA's options; choose either --cpu-arch avx2, avx512 or neon, "
                 "or --target cuda, --cuda-arch and --no-tf32"
             )
-        if not 0 <= self.budget < math.inf:
-            raise InputError(f"the budget must be 0 or more seconds, not {self.budget}")
-        for name, tolerance in (("atol", self.atol), ("rtol", self.rtol)):
-            if tolerance is not None and not 0 <= tolerance < math.inf:
-                raise InputError(f"{name} must be 0 or more, not {tolerance}")
-        if not (isinstance(self.seed, Integral) and self.seed >= 0):
-            raise InputError(f"the seed must be a whole number from 0, not {self.seed}")
         if not all(isinstance(name, str) for name in self.skip):
             raise InputError("skip takes the names of nodes or of operator types")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(PlanOptions):
+    output: Path
+    threads: int | None
+    budget: float
+    keep_all: bool
+    cache_dir: Path
+    records: Sequence[Path]
+    tune: bool
+    atol: float | None
+    rtol: float | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.budget < math.inf:
+            raise InputError(f"the budget must be 0 or more seconds, not {self.budget}")
+        check_comparison(self.atol, self.rtol, self.seed)
         check_threads(self.threads)
+
+
+def cache_folder(chosen: str | PathLike[str] | None) -> Path:
+    from platformdirs import user_cache_path  # so that help does not wait for it
+
+    return Path(chosen) if chosen is not None else user_cache_path("tc-onnx")
+
+
+def checked_shapes(shapes: Mapping[str, Iterable[SupportsIndex]]) -> dict[str, tuple[int, ...]]:
+    return {name: checked_sizes(name, shape) for name, shape in shapes.items()}
+
+
+def checked_dims(dims: Mapping[str, int | tuple[int, int]]) -> tuple[dict[str, int], dict[str, tuple[int, int]]]:
+    """The pinned dimensions, and those with a range."""
+    pinned = {name: checked_sizes(name, [n])[0] for name, n in dims.items() if not isinstance(n, tuple | list)}
+    return pinned, {name: checked_range(name, ends) for name, ends in dims.items() if isinstance(ends, tuple | list)}
 
 
 def checked_sizes(name: str, sizes: Iterable[SupportsIndex]) -> tuple[int, ...]:
@@ -76,6 +100,14 @@ def checked_range(name: str, ends: Iterable[SupportsIndex]) -> tuple[int, int]:
         case (low, high) if low <= high and high:
             return low, high
     raise InputError(f"the range of '{name}' must be two sizes, the smaller one first and the larger one above 0")
+
+
+def check_comparison(atol: float | None, rtol: float | None, seed: int) -> None:
+    for name, tolerance in (("atol", atol), ("rtol", rtol)):
+        if tolerance is not None and not 0 <= tolerance < math.inf:
+            raise InputError(f"{name} must be 0 or more, not {tolerance}")
+    if not (isinstance(seed, Integral) and seed >= 0):
+        raise InputError(f"the seed must be a whole number from 0, not {seed}")
 
 
 def check_threads(threads: int | None) -> None:

@@ -9,10 +9,10 @@ from dataclasses import replace
 import pytest
 
 import tc_onnx
-from tc_onnx import pipeline
 from tc_onnx.accuracy import relative_error
 from tc_onnx.kernels.cpu.target import AARCH64, AVX2, AVX512, NEON, X86_64, this_machine, typical_target
 from tc_onnx.kernels.cpu.toolchain import Toolchain
+from tc_onnx.trial import Conditions, Trial
 from tests.support.bundles import assert_same_results, manifest, optimised
 from tests.support.cpu_code import toolchain_for
 from tests.support.models import model_from_text, normal, oracle, saved
@@ -61,7 +61,7 @@ def test_a_bundle_for_each_architecture(name, toolchain, tmp_path, capsys):
     with pytest.warns(UserWarning, match=f"runs its original nodes, since {why}"):
         assert relative_error(tc_onnx.load(bundle).run(None, FEED), oracle(MODEL, FEED)) < 1e-5
     with pytest.raises(tc_onnx.RunError, match=f"cannot run here, since {why}"):
-        pipeline.bench(bundle, None, 3, None)
+        Trial(bundle, Conditions())
 
 
 def test_a_wider_cpu_stands_in_for_a_narrower_one(toolchain, tmp_path, monkeypatch):

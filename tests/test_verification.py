@@ -6,9 +6,10 @@ import pytest
 import tc_onnx
 from tc_onnx.bundle.weights import Weights
 from tc_onnx.graph.model import Model
+from tc_onnx.kernels.cpu.kernel import Kernel
 from tc_onnx.patterns import elementwise
 from tc_onnx.patterns.translate import PATTERNS
-from tc_onnx.pipeline import bench
+from tc_onnx.trial import Conditions, Trial
 from tc_onnx.tune.tuner import Tuner
 from tc_onnx.verification.reference import Reference
 from tests.support.bundles import manifest, optimised, snapshot
@@ -53,7 +54,8 @@ def test_a_wrong_kernel_is_named_although_its_output_has_another_layout(tmp_path
         results = tune(self, uses)
         [workload] = (each for each in results if "max=!" in each.source)  # attention
         kernel = results[workload].kernel
-        wrong = replace(kernel, source=kernel.source.replace("return TC_OK;", "Y0_[0] = 9; return TC_OK;"))
+        source = kernel.source.replace("return TC_OK;", "Y0_[0] = 9; return TC_OK;")
+        wrong = Kernel(workload, kernel.target, kernel.schedule, source, kernel.packed)
         return results | {workload: replace(results[workload], kernel=wrong)}
 
     tune = Tuner.tune
@@ -96,8 +98,8 @@ def test_a_random_output_does_not_hide_wrong_weights(tmp_path, monkeypatch):
         optimised(UNSTEADY["random"], tmp_path)
 
 
-def test_bench_compares_a_random_model_on_the_same_numbers(tmp_path):
-    assert 0 < bench(optimised(UNSTEADY["random"], tmp_path), 1, 3, None).error < 1e-5
+def test_a_trial_compares_a_random_model_on_the_same_numbers(tmp_path):
+    assert 0 < Trial(optimised(UNSTEADY["random"], tmp_path), Conditions()).check().error < 1e-5
 
 
 def test_the_users_tolerance_overrules_sensitivity(tmp_path):

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from tc_onnx.fuse.plan import KernelCall, Plan
 from tc_onnx.graph.model import Array, Node
-from tc_onnx.graph.open_dimensions import Point
+from tc_onnx.graph.open_dimensions import OpenDimensions, Point
 from tc_onnx.graph.regions import Region
 from tc_onnx.graph.tables import Graph
 from tc_onnx.kernels.layouts import Panels
@@ -76,6 +76,34 @@ class Contents:
     @cached_property
     def uses(self) -> Counter[Workload]:
         return Counter(call.workload for call in self.calls)
+
+    @property
+    def input_shapes(self) -> dict[str, list[int]]:
+        """Those that are pinned."""
+        shapes = {value.name: self.graph.sizes(value.name) for value in self.graph.model.required_inputs}
+        return {name: list(shape) for name, shape in shapes.items() if shape is not None}
+
+    @property
+    def open_dimensions(self) -> dict[str, list[int]]:
+        """The sizes that each is tuned for."""
+        labels = OpenDimensions(self.graph, {}).labels
+        return {label: sorted({point[name] for point in self.points}) for name, label in labels.items()}
+
+    @property
+    def node_counts(self) -> dict[str, int]:
+        return {"before": len(self.graph.model.nodes), "after": len(self.parts if self.ops else self.graph.model.nodes)}
+
+    @property
+    def labels_by_kernel(self) -> dict[Workload, list[list[str]]]:
+        """The original nodes of each of a kernel's calls."""
+        labels: dict[Workload, list[list[str]]] = {workload: [] for workload in self.uses}
+        for call in self.calls:
+            labels[call.workload].append([node.label for node in self.nodes_of(call)])
+        return labels
+
+    @property
+    def listed_refusals(self) -> list[dict[str, str]]:
+        return [{"node": n.label, "operator": n.proto.op_type, "reason": why} for n, why in self.refusals.items()]
 
     def nodes_of(self, call: KernelCall) -> list[Node]:
         return [self._numbered[number] for number in sorted(call.origins)]

@@ -5,8 +5,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import onnxruntime
-
 from tc_onnx.accuracy import Tolerance
 from tc_onnx.bundle.contents import Contents
 from tc_onnx.bundle.integrity import checksums
@@ -16,8 +14,7 @@ from tc_onnx.bundle.models import original_model, rewritten_model
 from tc_onnx.bundle.obstacle import obstacle
 from tc_onnx.bundle.weights import Weights
 from tc_onnx.errors import RunError
-from tc_onnx.graph.open_dimensions import OpenDimensions
-from tc_onnx.graph.sessions import Provider, Session, open_session, session_options
+from tc_onnx.graph.sessions import Provider, Session, open_session, runtime_version, session_options
 from tc_onnx.graph.timing import Race
 from tc_onnx.lang.transform import value_of
 from tc_onnx.tune.backend import Backend
@@ -56,7 +53,13 @@ class Draft:
         return open_session(self.folder / MODEL, options, provider)
 
     def finish(
-        self, error: float, unsteady_outputs: dict[str, str], race: Race | None, tolerance: Tolerance, seed: int
+        self,
+        error: float,
+        unsteady_outputs: dict[str, str],
+        race: Race | None,
+        tolerance: Tolerance,
+        seed: int,
+        tuning: dict[str, int],
     ) -> Manifest:
         """Adds what running does not need: the original graph, the kernels' sources, and the manifest."""
         contents, graph = self.contents, self.contents.graph
@@ -70,31 +73,24 @@ class Draft:
             files=sorted([FILE_NAME, *listing(self.folder)]),
             target=self.backend.target,
             threads=self.backend.threads,
-            input_shapes={name: list(shape) for name, shape in shapes.items() if shape is not None},
-            open_dimensions={
-                label: sorted({point[name] for point in contents.points})
-                for name, label in OpenDimensions(graph, {}).labels.items()
-            },
+            input_shapes=contents.input_shapes,
+            open_dimensions=contents.open_dimensions,
             typical_shapes={
                 name: [value_of(extent, contents.points[0]) for extent in graph.shapes[name]]
                 for name, shape in shapes.items()
                 if shape is None and name in graph.shapes
             },
-            nodes={
-                "before": len(graph.model.nodes),
-                "after": len(contents.parts if self.library else graph.model.nodes),
-            },
+            nodes=contents.node_counts,
             kernels=self._kernel_entries(),
-            refusals=[
-                {"node": n.label, "operator": n.proto.op_type, "reason": why} for n, why in contents.refusals.items()
-            ],
+            refusals=contents.listed_refusals,
             error=error,
             timing=asdict(race) if race else None,
             caveat=self._caveat() if self.library and not race else None,
             unsteady_outputs=unsteady_outputs,
             tolerance=asdict(tolerance),
             seed=seed,
-            onnxruntime=onnxruntime.__version__,
+            tuning=tuning,
+            onnxruntime=runtime_version(),
             sha256=checksums(self.folder),
         )
         manifest.write(self.folder)
@@ -129,14 +125,10 @@ class Draft:
                 (folder / f"{workload.name}.{suffix}").write_text(text)
 
     def _kernel_entries(self) -> list[dict[str, Any]]:
-        contents = self.contents
-        entries: dict[str, dict[str, Any]] = {
-            workload.name: {"name": workload.name, **contents.tuned[workload].record.timing, "calls": []}
-            for workload in contents.uses
-        }
-        for call in contents.calls:
-            entries[call.workload.name]["calls"].append([node.label for node in contents.nodes_of(call)])
-        return list(entries.values())
+        return [
+            {"name": workload.name, **self.contents.tuned[workload].record.timing, "calls": calls}
+            for workload, calls in self.contents.labels_by_kernel.items()
+        ]
 
 
 def listing(folder: Path) -> list[str]:

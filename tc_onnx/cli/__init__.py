@@ -8,10 +8,12 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from tc_onnx.cli import bench, lift, optimize
-from tc_onnx.cli.flags import one_shape_per_flag
-from tc_onnx.cli.output import EXIT_CODES_HELP, fail
+from tc_onnx.cli import bench, cache, doctor, inspect, lift, optimize, verify
+from tc_onnx.cli.flags import one_shape_per_flag, with_shared_flags_after_command
+from tc_onnx.cli.output import EXIT_CODES_HELP, UsageError, fail, print_failure
 from tc_onnx.errors import Error
+
+_SIGNALLED = 128  # plus the signal's number, as shells have it
 
 app = typer.Typer(
     help="Makes ONNX models faster in stock ONNX Runtime.",
@@ -23,7 +25,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(optimize.optimize)
+app.command()(inspect.inspect)
+app.command()(verify.verify)
 app.command()(bench.bench)
+app.command()(doctor.doctor)
+app.command()(cache.cache)
 app.command()(lift.lift)
 
 
@@ -39,10 +45,24 @@ def options(version: Annotated[bool, Option("--version", help="Show the version 
 def main() -> None:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) == signal.SIG_DFL:
-            signal.signal(ending, lambda number, _: sys.exit(128 + number))  # so that drafts are cleared away
+            signal.signal(ending, lambda number, _: sys.exit(_SIGNALLED + number))  # so that drafts are cleared away
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
-    arguments = list(one_shape_per_flag(sys.argv[1:]))
+    arguments = list(one_shape_per_flag(with_shared_flags_after_command(sys.argv[1:])))
+    sys.exit(_exit_code(arguments, as_json="--json" in arguments))
+
+
+def _exit_code(arguments: list[str], *, as_json: bool) -> int:
     try:
-        app(arguments, prog_name="tc-onnx")
+        code = app(arguments, prog_name="tc-onnx", standalone_mode=False) or 0
     except Error as error:
-        sys.exit(fail(error, as_json="--json" in arguments))
+        return fail(error, as_json=as_json)
+    except UsageError as error:
+        error.show()
+        if as_json:
+            print_failure(error.format_message(), error.exit_code)
+        return int(error.exit_code)
+    except SystemExit as ending:
+        code = ending.code
+    if as_json and code > _SIGNALLED:
+        print_failure(f"interrupted by {signal.Signals(code - _SIGNALLED).name}", code)
+    return int(code)

@@ -7,21 +7,36 @@ from typer import Option
 
 from tc_onnx.cli import flags
 from tc_onnx.cli.output import Output, command
-from tc_onnx.options import check_threads
 
 
 @command
 def bench(
     out: Output,
     bundle: flags.Bundle,
-    threads: Annotated[int | None, Option(metavar="N", help="Default: the number it was tuned for.")] = None,
+    threads: flags.TunedThreads = None,
     rounds: Annotated[int, Option(metavar="N", min=3, help="Alternating rounds.")] = 41,
+    input_shapes: flags.Shapes = None,
+    dim: flags.OpenDims = None,
     load_inputs: flags.Inputs = None,
+    atol: flags.Atol = None,
+    rtol: flags.Rtol = None,
 ) -> None:
     """Time a bundle against its original graph in fully optimised ONNX Runtime."""
-    check_threads(threads)
-    from tc_onnx import pipeline
-    from tc_onnx.report import terminal
+    from tc_onnx.cli import tables
+    from tc_onnx.trial import Conditions, Trial
 
-    result = pipeline.bench(bundle, threads, rounds, load_inputs)
-    out.answer(asdict(result), lambda: terminal.show_bench(result.race, result.threads, result.error))
+    conditions = Conditions(
+        threads=threads,
+        input_shapes=flags.shapes_of(input_shapes),
+        dims=flags.dims_of(dim),
+        inputs=load_inputs,
+        atol=atol,
+        rtol=rtol,
+    )
+    with out.progress() as progress:
+        trial = Trial(bundle, conditions, progress)
+        check = trial.check()
+        races = trial.races(rounds)
+    timings = [{"input_shapes": shapes, **asdict(race)} for shapes, race in races]
+    document = {**trial.summary(check), "speedup": races[0][1].speedup.median, "timings": timings}
+    out.answer(document, lambda: tables.show_races(trial, check, races, verbose=out.verbose), check.failure)

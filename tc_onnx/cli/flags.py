@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -21,10 +22,16 @@ Tf32 = Annotated[bool, Option(help="Let float products on a GPU use TF32, as ONN
 Winograd = Annotated[bool, Option(help="Let convolutions on a CPU use Winograd's identity.")]
 Shapes = Annotated[list[str] | None, Option(metavar="NAME:1x128 ...", help="Pin inputs' shapes.")]
 Dims = Annotated[list[str] | None, Option(metavar="NAME=N|NAME=LO:HI", help="Pin a dimension, or tune for a range.")]
+OpenDims = Annotated[list[str] | None, Option(metavar="NAME=N|NAME=LO:HI", help="Sizes for an open dimension.")]
+TunedThreads = Annotated[int | None, Option(metavar="N", help="Default: the number that it was tuned for.")]
+CacheDir = Annotated[Path | None, Option(metavar="DIR", help="Where tuning records are kept.")]
+Atol = Annotated[float | None, Option(metavar="X", help="How far an output's element may be off.")]
+Rtol = Annotated[float | None, Option(metavar="X", help="And by this fraction of its value besides.")]
 Skip = Annotated[
     list[str] | None, Option(metavar="NAME,...", help="Leave nodes with these names or operator types to ONNX Runtime.")
 ]
 
+_SHARED_FLAG = re.compile("--json|--quiet|--verbose|-[qv]+")
 _SHAPES_FLAG = "--input-shapes"
 _SHAPE = re.compile(r"(?P<name>.+):\s*(?P<open>\[)?(?P<sizes>\s*[0-9]+(\s*[xX,]\s*[0-9]+)*|(?<=\[))\s*(?(open)\])")
 
@@ -57,6 +64,13 @@ def one_shape_per_flag(arguments: Sequence[str]) -> Iterator[str]:
         is_another = is_listing and ":" in argument and not argument.startswith("-") and not argument.endswith(".onnx")
         yield from (_SHAPES_FLAG, argument) if is_another else (argument,)
         is_listing, previous = is_value or is_another or argument.startswith(f"{_SHAPES_FLAG}="), argument
+
+
+def with_shared_flags_after_command(arguments: Sequence[str]) -> list[str]:
+    """Only commands take them, but users also write `tc-onnx -q verify model.tc`."""
+    early = list(takewhile(_SHARED_FLAG.fullmatch, arguments))
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    return [*arguments[len(early) : end], *early, *arguments[end:]]
 
 
 def _without_conflicts(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:

@@ -29,9 +29,13 @@ def optimize(
     threads: Annotated[int | None, Option(metavar="N", help="Threads to tune for. Default: all cores.")] = None,
     budget: Annotated[float, Option(metavar="SECONDS", help="Time for the search; 0 skips it.")] = DEFAULT_BUDGET,
     keep_all: Annotated[bool, Option("--keep-all", help="Keep every kernel, faster or not.")] = False,
-    cache_dir: Annotated[Path | None, Option(metavar="DIR", help="Where tuning records are kept.")] = None,
-    atol: Annotated[float | None, Option(metavar="X", help="How far an output's element may be off.")] = None,
-    rtol: Annotated[float | None, Option(metavar="X", help="And by this fraction of its value besides.")] = None,
+    cache_dir: flags.CacheDir = None,
+    records: Annotated[
+        list[Path] | None, Option(metavar="BUNDLE|FILE", help="Reuse these tuning records. May repeat.")
+    ] = None,
+    tune: Annotated[bool, Option(help="--no-tune goes by records alone, and fails if one is missing.")] = True,
+    atol: flags.Atol = None,
+    rtol: flags.Rtol = None,
     seed: Annotated[int, Option(metavar="N", help="Seeds the generated inputs and random nodes of the check.")] = 0,
 ) -> None:
     """Fuse and tune a model, and write a bundle that ONNX Runtime runs."""
@@ -39,7 +43,7 @@ def optimize(
     from tc_onnx.bundle.manifest import Manifest
     from tc_onnx.report import terminal
 
-    with terminal.progress(quiet=out.quiet, verbose=out.verbose) as progress:
+    with out.progress(is_long=True) as progress:
         result = api.optimize(
             model,
             output,
@@ -57,6 +61,8 @@ def optimize(
             budget=budget,
             keep_all=keep_all,
             cache_dir=cache_dir,
+            records=records,
+            tune=tune,
             atol=atol,
             rtol=rtol,
             seed=seed,

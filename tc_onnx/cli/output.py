@@ -1,18 +1,13 @@
-"""What all commands share: `--json`, `-q` and `-v`, the way a result is printed, and exit codes.
-
-@command
-def size(out: Output, bundle: Path) -> None:
-    count = ...
-    out.answer({"bytes": count}, lambda: print(f"{count} bytes"))
-"""
+"""What all commands share: `--json`, `-q` and `-v`, the way a result is printed, and exit codes."""
 
 import inspect
 import json
 import math
 import os
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import redirect_stdout
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import wraps
 from typing import Annotated, Any, Concatenate, TextIO
@@ -26,6 +21,8 @@ EXIT_CODES_HELP = (
     "Exit codes: 0 success; 1 a check failed, or the work cannot be done here; 2 a file or flag is at fault; "
     "3 a bug in tc-onnx; 128 + N signal N."
 )
+
+UsageError: Any = typer.BadParameter.__base__  # click's, or that of the copy in typer, which does not export it
 
 _EXIT_CODES = {RunError: 1, InputError: 2, InternalError: 3}
 _FLAGS = {
@@ -41,6 +38,12 @@ class Output:
     quiet: bool
     verbose: bool
     stdout: TextIO  # under --json, `sys.stdout` leads to stderr, so that no library's chatter spoils the document
+
+    def progress(self, *, is_long: bool = False) -> AbstractContextManager[Callable[[str, float | None], None]]:
+        """Away from a terminal, only a command that takes minutes logs its steps unasked."""
+        from tc_onnx.report.progress import progress
+
+        return progress(quiet=self.quiet or not (is_long or self.verbose or sys.stderr.isatty()), verbose=self.verbose)
 
     def answer(self, document: Mapping[str, Any], show: Callable[[], object], failure: Error | None = None) -> None:
         """Gives the result: `document` under --json, nothing under -q, and otherwise what `show` prints.
@@ -61,8 +64,9 @@ def command(function: Callable[Concatenate[Output, ...], None]) -> Callable[...,
     @wraps(function)
     def run(*, as_json: bool, quiet: bool, verbose: bool, **arguments: Any) -> None:
         out = Output(as_json, quiet, verbose and not quiet, sys.stdout)
-        with system_failures(), redirect_stdout(sys.stderr if as_json else sys.stdout):
+        with _surprises(verbose=verbose), system_failures(), redirect_stdout(sys.stderr if as_json else sys.stdout):
             function(out, **arguments)
+            out.stdout.flush()
 
     _, *own = inspect.signature(function).parameters.values()
     shared = [
@@ -76,10 +80,32 @@ def command(function: Callable[Concatenate[Output, ...], None]) -> Callable[...,
 def fail(error: Error, *, as_json: bool, document: Mapping[str, Any] = {}, stdout: TextIO | None = None) -> int:
     """Reports an error, and gives its exit code."""
     code = next(code for kind, code in _EXIT_CODES.items() if isinstance(error, kind))
-    print(f"error: {error}", file=sys.stderr)
+    text = "".join(c if c.isprintable() or c in "\n\t" else "?" for c in str(error))  # it may hold a model's names
+    print(f"error: {text}", file=sys.stderr)
     if as_json:
-        _print_json({"ok": False, **document, "error": str(error), "exit_code": code}, stdout or sys.stdout)
+        print_failure(str(error), code, document, stdout)
     return code
+
+
+def print_failure(message: str, code: int, document: Mapping[str, Any] = {}, stdout: TextIO | None = None) -> None:
+    _print_json({"ok": False, **document, "error": message, "exit_code": code}, stdout or sys.stdout)
+
+
+@contextmanager
+def _surprises(*, verbose: bool) -> Iterator[None]:
+    """Gives every exception one of the documented exit codes."""
+    try:
+        yield
+    except (Error, typer.Exit, UsageError) as error:
+        if isinstance(error.__cause__, BrokenPipeError):  # as under `| head`, which typer ends quietly
+            raise error.__cause__ from None
+        raise
+    except ImportError as error:
+        raise RunError(f"a package is missing or broken: {error}. 'tc-onnx doctor' says how to mend it") from error
+    except Exception as error:
+        if verbose:
+            traceback.print_exc()
+        raise InternalError(f"a bug in tc-onnx, which -v traces: {type(error).__name__}: {error}") from error
 
 
 def _print_json(document: Mapping[str, Any], stdout: TextIO) -> None:

@@ -57,7 +57,11 @@ class OpenDimensions:
         return _without_repeats(typical, ends)[1:]
 
     def sizes_in(self, feed: Feed) -> Point:
-        return {name: feed[value].shape[axis] for name, (value, axis) in self._origins.items()}
+        return self.sizes_of({value: feed[value].shape for value, _ in self._origins.values()})
+
+    def sizes_of(self, shapes: Mapping[str, Sequence[int]]) -> Point:
+        """As far as the shapes of some inputs tell."""
+        return {name: shapes[value][axis] for name, (value, axis) in self._origins.items() if value in shapes}
 
     def _plausible(self, fixed: Point, usual: Point, runs: Callable[[Point], bool]) -> Point | None:
         guesses = dict.fromkeys(tuple(guess.items()) for guess in self._guesses(fixed, usual))

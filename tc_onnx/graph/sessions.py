@@ -73,9 +73,17 @@ def _cuda_provider_starts() -> bool:
     """If not, ONNX Runtime logs which library it lacks."""
     with suppress(Exception), redirect_stdout(io.StringIO()):
         onnxruntime.preload_dlls()  # it finds NVIDIA's libraries where they are installed as wheels
-        probe = onnx.parser.parse_model(_PROBE).SerializeToString()
-        return _CUDA in open_session(probe, session_options(threads=1), (_CUDA, {})).get_providers()
+        return _CUDA in open_probe((_CUDA, {})).get_providers()
     return False
+
+
+def open_probe(provider: Provider = CPU) -> Session:
+    """A session with one node, which shows whether ONNX Runtime works at all."""
+    return open_session(onnx.parser.parse_model(_PROBE).SerializeToString(), session_options(threads=1), provider)
+
+
+def runtime_version() -> str:
+    return str(onnxruntime.__version__)
 
 
 @contextmanager

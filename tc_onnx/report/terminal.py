@@ -1,52 +1,23 @@
-"""Progress and closing tables. Names from a model are shown as text, never read as markup."""
+"""The table that closes `optimize`, and the rows that other commands share with it."""
 
-import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-
-from rich.console import Console
-from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
-from rich.progress import Progress as Display
-from rich.table import Table
+from typing import Any
 
 from tc_onnx.bundle.manifest import MODEL, Manifest
 from tc_onnx.graph.sessions import cuda_provider
 from tc_onnx.graph.timing import Race, Spread
-from tc_onnx.tune.tuner import Progress
+from tc_onnx.report.rows import Row, counted, show_rows
 
 _MOST_REASONS = 5
 _MOST_OPERATORS = 4
 _MOST_OUTPUTS = 4
-_UNSTEADY = {
+UNSTEADY = {
     "random": "compared on the numbers that the original drew",
     "sensitive": "off by more than the tolerance, but no more than rounding explains",
     "chaotic": "rounding alone can change it outright, so the largest error leaves that out",
 }
-
-
-@contextmanager
-def progress(*, quiet: bool = False, verbose: bool = False) -> Iterator[Progress]:
-    """A live line on a terminal. Elsewhere, a plain line for each step and each fifth of the search."""
-    if quiet:
-        yield lambda *_: None
-        return
-    if sys.stderr.isatty() and not verbose:
-        # It is drawn only when told to be, so that no thread of ours disturbs a timing.
-        columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-        with Display(*columns, console=Console(stderr=True), transient=True, auto_refresh=False) as display:
-            task = display.add_task("", total=1)
-            yield lambda text, done: display.update(task, description=text, completed=done, refresh=True)
-        return
-    shown: set[str | int] = set()
-
-    def log(text: str, done: float | None) -> None:
-        if (step := text if done is None else int(done * 5)) not in shown:
-            shown.add(step)
-            print(text, file=sys.stderr, flush=True)
-
-    yield log
 
 
 def show_bundle(folder: Path, manifest: Manifest) -> None:
@@ -56,29 +27,38 @@ def show_bundle(folder: Path, manifest: Manifest) -> None:
         rows.append(("Kernels", f"{len(manifest.kernels)} distinct, in {calls} calls"))
     else:
         rows.append(("Kernels", "none kept, so the bundle is the original model"))
-    if manifest.is_for_cuda:
-        hardware = "{architecture} ({gpu})".format_map(manifest.target)
-        rows.append(("Target", f"{hardware}, TF32 {'allowed' if manifest.allows_tf32 else 'off'}"))
-    elif manifest.caveat:
-        rows.append(("Target", "a {processor} CPU with {instructions}".format_map(manifest.target)))
+    if any(manifest.tuning.values()):
+        counts = (f"{n} {origin}" for origin, n in manifest.tuning.items() if n or origin in ("searched", "reused"))
+        rows.append(("Schedules", ", ".join(counts)))
+    if manifest.is_for_cuda or manifest.caveat:
+        rows.append(("Target", hardware(manifest.target)))
     if manifest.open_dimensions:
-        tuned = (f"{name} = {', '.join(map(str, sizes))}" for name, sizes in manifest.open_dimensions.items())
-        rows.append(("Open sizes", f"any size runs; tuned for {'; '.join(tuned)}. --dim chooses others"))
+        rows.append(("Open sizes", f"{open_sizes(manifest.open_dimensions)}. --dim chooses others"))
     if timing := manifest.timing:
         race = Race(**timing | {side: Spread(**timing[side]) for side in ("before", "after", "speedup")})
-        rows += _timing_rows(race, None if manifest.is_for_cuda else manifest.threads)
+        rows += timing_rows(race, None if manifest.is_for_cuda else manifest.threads)
     if manifest.caveat:
         rows.append(("Not measured", manifest.caveat))
-    rows.append(("Largest error", _error(manifest.error)))
+    rows.append(error_row(manifest.error))
     rows += _unsteady_rows(manifest)
     rows += [("" if n else "Left to ORT", reason) for n, reason in enumerate(_refusals(manifest))]
-    console = _show(rows)
-    console.print(f"\nLoad it with tc_onnx.load({str(folder)!r}), or with ONNX Runtime alone:\n", soft_wrap=True)
-    console.print("\n".join(f"    {line}" for line in _loading_code(folder, manifest)), soft_wrap=True)
+    show_rows(rows)
+    print(f"\nLoad it with tc_onnx.load({str(folder)!r}), or with ONNX Runtime alone:\n")
+    print("\n".join(f"    {line}" for line in _loading_code(folder, manifest)))
 
 
-def show_bench(race: Race, threads: int | None, error: float) -> None:
-    _show([*_timing_rows(race, threads), ("Largest error", _error(error))])
+def hardware(target: Mapping[str, Any]) -> str:
+    if target.get("device") != "cuda":
+        processor = "a typical CPU" if target.get("processor") == "typical" else f"{target.get('processor')},"
+        return f"{processor} with {target.get('instructions')}"
+    if "gpu" not in target:
+        return str(target.get("architecture", "a GPU"))
+    return f"{target['architecture']} ({target['gpu']}), TF32 {'allowed' if target.get('tf32') else 'off'}"
+
+
+def open_sizes(dimensions: Mapping[str, Sequence[int]]) -> str:
+    tuned = (f"{name} = {', '.join(map(str, sizes))}" for name, sizes in dimensions.items())
+    return f"any size runs; tuned for {'; '.join(tuned)}"
 
 
 def _loading_code(folder: Path, manifest: Manifest) -> Iterator[str]:
@@ -92,18 +72,8 @@ def _loading_code(folder: Path, manifest: Manifest) -> Iterator[str]:
     yield f"session = onnxruntime.InferenceSession({str(folder / MODEL)!r}, options{providers})"
 
 
-def _show(rows: list[tuple[str, str]]) -> Console:
-    table = Table.grid(padding=(0, 3))
-    table.add_column(style="bold", no_wrap=True)
-    for label, text in rows:
-        table.add_row(label, "".join(c if c.isprintable() else "?" for c in text))
-    console = Console(markup=False, emoji=False, highlight=False)
-    console.print(table)
-    return console
-
-
-def _timing_rows(race: Race, threads: int | None) -> list[tuple[str, str]]:
-    place = "the GPU" if threads is None else f"{threads} thread{'s' * (threads > 1)}"
+def timing_rows(race: Race, threads: int | None) -> list[Row]:
+    place = "the GPU" if threads is None else counted(threads, "thread")
     scale, unit = (1e3, " ms") if race.before.median >= 1e-3 else (1e6, " us")
     return [
         ("Time before", _spread(race.before, scale, unit)),
@@ -117,12 +87,12 @@ def _spread(spread: Spread, scale: float, unit: str) -> str:
     return f"{spread.median * scale:.2f}{unit} ({spread.low * scale:.2f} to {spread.high * scale:.2f})"
 
 
-def _error(error: float) -> str:
-    return f"{error:.1e} of the largest output"
+def error_row(error: float) -> Row:
+    return "Largest error", f"{error:.1e} of the largest output"
 
 
-def _unsteady_rows(manifest: Manifest) -> Iterator[tuple[str, str]]:
-    for kind, meaning in _UNSTEADY.items():
+def _unsteady_rows(manifest: Manifest) -> Iterator[Row]:
+    for kind, meaning in UNSTEADY.items():
         if names := [f"'{name}'" for name, its_kind in manifest.unsteady_outputs.items() if its_kind == kind]:
             listed = ", ".join(names[:_MOST_OUTPUTS]) + " and others" * (len(names) > _MOST_OUTPUTS)
             checked = f": {meaning}. Each kernel was also checked alone." if manifest.library else ""

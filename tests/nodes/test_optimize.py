@@ -4,9 +4,10 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from tc_onnx import InputError, pipeline
+from tc_onnx import InputError
 from tc_onnx.accuracy import relative_error
 from tc_onnx.nodes.bodies import with_bodies
+from tc_onnx.trial import Conditions, Trial
 from tests.nodes.layers import DENSE, network, network_of, with_layers
 from tests.support.bundles import assert_same_results, manifest, optimised, snapshot, stock_session
 from tests.support.models import normal, saved
@@ -25,7 +26,7 @@ def test_a_layer_fuses_with_its_neighbours_and_finds_external_weights(tmp_path):
         session = stock_session(bundle, with_library=with_library)
         for x in (normal(0, 64), normal(1, 64), normal(37, 64)):
             assert relative_error(session.run(None, {"x": x})[0], network_of(x)) < 1e-5
-    assert pipeline.bench(bundle, 1, 3, None).error < 1e-5
+    assert Trial(bundle, Conditions()).check().error < 1e-5
 
 
 def test_gathers_scatters_and_several_outputs_at_pinned_sizes(tmp_path):
