@@ -1,6 +1,8 @@
 """Where a bundle is to run, and how much of that can be tried here."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +18,9 @@ from tc_onnx.kernels.cuda.target import Gpu, Target, typical_gpu
 from tc_onnx.options import Options
 from tc_onnx.tune.backend import Backend
 from tc_onnx.tune.cpu import CpuBackend
+from tc_onnx.tune.workers import LocalWorkers, Workers
+
+_MOST_WORKERS = 6  # a generation has no more candidates to build
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,14 @@ class Deployment:
     backend: Backend
     appetite: Appetite
     provider: Provider | None  # None where ONNX Runtime cannot run the bundle's kernels here
+
+
+@contextmanager
+def staffed(options: Options, folder: Path) -> Iterator[tuple[Deployment, Workers]]:
+    """The deployment, with the workers that tune for it."""
+    deployment = find_deployment(options, folder)
+    with closing(LocalWorkers(deployment.backend, min(available_cores(), _MOST_WORKERS))) as workers:
+        yield deployment, workers
 
 
 def find_deployment(options: Options, folder: Path) -> Deployment:

@@ -14,14 +14,15 @@ from tc_onnx.layers.planning import Planned
 from tc_onnx.layers.settings import Settings
 from tc_onnx.layers.signature import Specialisation
 from tc_onnx.tune.contest import PLAYOFF_ROUNDS, SEARCH_ROUNDS, Contest, build
-from tc_onnx.tune.workers import Workers
+from tc_onnx.tune.workers import LocalWorkers
 
 
 def tune(call: Specialisation, device: Device, start: str, settings: Settings) -> Options:
     """Each kernel's search starts from its schedule in the options `start`, and from the cost model's."""
     with system_failures(), tempfile.TemporaryDirectory(prefix="tc-onnx-") as folder:
         planned = Planned(call, device, Path(folder), available_cores())
-        with closing(Workers(planned.backend, min(settings.threads, settings.pop_size, available_cores()))) as workers:
+        count = min(settings.threads, settings.pop_size, available_cores())
+        with closing(LocalWorkers(planned.backend, count)) as workers:
             winners = {
                 planned.workloads[workload]: _search(Contest(workload, planned.backend, workers, 0), schedule, settings)
                 for workload, schedule in planned.schedules(start)

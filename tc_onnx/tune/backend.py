@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -42,8 +42,10 @@ class Runner(Protocol):
 @dataclass(frozen=True)
 class Backend(ABC):
     toolchain: Toolchain  # every bundle has some C
-    folder: Path  # for objects and libraries, shared by all workers
+    folder: Path  # for objects and libraries, shared by the workers here
     threads: int
+    builder: str | None = field(default=None, kw_only=True)  # a cluster's compiler, which need not be here
+    is_remote: bool = field(default=False, kw_only=True)  # whether only a cluster has the hardware
 
     @property
     @abstractmethod
@@ -88,6 +90,10 @@ class Backend(ABC):
     def estimator(self) -> Callable[[Any], float] | None:
         """Where the hardware is not here, what a built kernel's seconds are expected to be."""
         return None
+
+    @property
+    def runs_here(self) -> bool:
+        return not (self.estimator or self.is_remote)
 
     def is_for_a_library(self, workload: Workload) -> bool:
         """Whether the hardware's maker surely has a faster routine, as far as can be told without running it."""

@@ -2,7 +2,8 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 
 from tc_onnx.accuracy import relative_error, tolerance
@@ -11,14 +12,17 @@ from tc_onnx.kernels.workload import Schedule, Variants, Workload
 from tc_onnx.tune.backend import Backend, Kernel, Runner
 from tc_onnx.tune.samples import Sample, sample
 
+_REFERENCE_SECONDS = 600
 _SAMPLE_SECONDS = 0.003
 _KEPT_BYTES = 256 << 20
 _MOST_CALLS = 200  # in one sample
 
 
 class Bench:
-    def __init__(self, backend: Backend) -> None:
-        self.backend = backend
+    """`off_the_clock` allows some seconds for a step that no candidate is to blame for."""
+
+    def __init__(self, backend: Backend, off_the_clock: Callable[[int], AbstractContextManager[None]]) -> None:
+        self.backend, self.off_the_clock = backend, off_the_clock
         self._samples: dict[Workload, Sample] = {}
 
     @cached_property
@@ -45,7 +49,7 @@ class Bench:
         vars(self).pop("_runner", None)
 
     def prepare(self, workload: Workload) -> None:
-        """Does the slow part of a first check, so that checks can have a short time limit."""
+        """Fails if there is nothing to check the workload's kernels against."""
         self._sample(workload)
 
     def check(self, kernel: Kernel, at: Workload | None = None) -> None:
@@ -77,7 +81,9 @@ class Bench:
 
     def _sample(self, workload: Workload) -> Sample:
         """The reference is slow, so the samples that were used last are kept."""
-        found = self._samples.pop(workload, None) or sample(workload)
+        if (found := self._samples.pop(workload, None)) is None:
+            with self.off_the_clock(_REFERENCE_SECONDS):
+                found = sample(workload)
         while sum(x.nbytes for inputs, outputs in self._samples.values() for x in inputs + outputs) > _KEPT_BYTES:
             del self._samples[next(iter(self._samples))]
         return self._samples.setdefault(workload, found)

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from statistics import median
 from typing import TypeVar
 
@@ -17,10 +18,11 @@ T = TypeVar("T")
 SEARCH_ROUNDS, PLAYOFF_ROUNDS = 11, 41  # of a race
 
 _BUILD_SECONDS = 120
-_PREPARE_SECONDS = 600
+_TEAMS_SECONDS = 600
 _LEAST_RUN_SECONDS = 10
 _HOPELESS = 100  # times the estimate, after which a candidate counts as hung
 _FINALISTS = 4
+_LEAST_HEAT = 4  # runners beside the first
 _GAIN, _CLEAR_GAIN = 1.005, 1.01
 
 
@@ -36,17 +38,10 @@ class Contest:
         self.is_over = False
         self._tilings = {self.schedules.tiling(self.search.schedule(self.search.first_choice))}
         self._idle_generations = 0
-        self._unprepared: Failure | None = None  # with nothing to check against, no candidate can pass
 
     @property
     def ranking(self) -> list[Genome]:
         return sorted(self.times, key=self.times.__getitem__)
-
-    def genome(self, schedule: Schedule) -> Genome | None:
-        """A stored schedule as a member of this space, if it is one."""
-        space = self.schedules.space
-        fits = schedule.keys() == space.keys() and all(schedule[knob] in space[knob] for knob in space)
-        return tuple(schedule[knob] for knob in space) if fits else None
 
     def nearest(self, schedule: Schedule) -> Genome:
         return tuple(nearest(self.schedules.space, schedule).values())
@@ -57,7 +52,7 @@ class Contest:
 
     def beats(self, rival: Kernel, rounds: int) -> bool:
         """Whether the winner is clearly faster here than a kernel that was tuned for other sizes."""
-        results = self._ask_prepared(Bench.race, [rival, self.winner], rounds, self.weight_bytes, runs=2 * (rounds + 2))
+        [results] = self._time([[rival, self.winner]], rounds)
         if isinstance(results, Failure):
             return False
         theirs, ours = (sorted(times)[rounds // 4] for times in results)  # a busy machine blurs the slower rounds
@@ -65,10 +60,12 @@ class Contest:
 
     def check(self, kernel: Kernel) -> Failure | None:
         """Holds any kernel of this comprehension against the reference, at this contest's sizes."""
-        return self._ask_prepared(Bench.check, kernel, self.workload, runs=1)
+        [failure] = self._check([kernel])
+        return failure
 
     def generation(self, rounds: int) -> None:
-        children = [] if self._unprepared else self.search.offspring(self.times, self._is_new)
+        broods = range(0 if self._unprepared else self.workers.broods)
+        children = [child for _ in broods for child in self.search.offspring(self.times, self._is_new)]
         before = min(self.times.values(), default=float("inf"))
         self.admit(children, build(self.workers, [(self, child) for child in children]), rounds)
         gained = min(self.times.values(), default=before) * _GAIN < before
@@ -77,11 +74,11 @@ class Contest:
 
     def admit(self, genomes: Sequence[Genome], built: Sequence[Kernel | Failure], rounds: int) -> None:
         """Checks each new kernel on its own, and races those that are right against the elites."""
-        passed = []
+        passed, checks = [], iter(self._check([kernel for kernel in built if not isinstance(kernel, Failure)]))
         for genome, kernel in zip(genomes, built, strict=True):
             if isinstance(kernel, Failure):
                 self.failures.append(kernel)
-            elif failure := self.check(kernel):
+            elif failure := next(checks):
                 self.failures.append(failure)
             else:
                 self.kernels[genome] = kernel
@@ -104,9 +101,16 @@ class Contest:
             warnings.warn(f"{lost}; the first: {self.failures[0].reason}", stacklevel=1)
 
     def _race(self, genomes: Sequence[Genome], rounds: int) -> None:
+        """With several like machines, each has a heat of its own. The first runner is in all of them."""
+        first, *others = genomes
+        count = max(1, min(self.workers.timer.width, len(others) // _LEAST_HEAT))
+        heats = [[first, *others[number::count]] for number in range(count)]
+        results = self._time([[self.kernels[genome] for genome in heat] for heat in heats], rounds)
+        for heat, result in zip(heats, results, strict=True):
+            self._score(heat, result, rounds)
+
+    def _score(self, genomes: Sequence[Genome], results: list[list[float]] | Failure, rounds: int) -> None:
         """Times are taken relative to the first runner's in the same round, which cancels the machine's drift."""
-        kernels = [self.kernels[genome] for genome in genomes]
-        results = self._ask_prepared(Bench.race, kernels, rounds, self.weight_bytes, runs=len(kernels) * (rounds + 2))
         if not isinstance(results, Failure):
             scale = self.times.get(genomes[0]) or median(results[0])
             for genome, times in zip(genomes, results, strict=True):
@@ -118,11 +122,23 @@ class Contest:
             for genome in genomes:  # alone, only the culprit is lost
                 self._race([genome], rounds)
 
-    def _ask_prepared(self, method: Callable[..., T], *arguments: object, runs: int) -> T | Failure:
-        timer = self.workers.timer
+    def _check(self, kernels: Sequence[Kernel]) -> list[Failure | None]:
+        return self._run(Bench.check, [(kernel, self.workload) for kernel in kernels], runs=1)
+
+    def _time(self, heats: Sequence[Sequence[Kernel]], rounds: int) -> list[list[list[float]] | Failure]:
+        calls = [(kernels, rounds, self.weight_bytes) for kernels in heats]
+        return self._run(Bench.race, calls, runs=max(map(len, heats)) * (rounds + 2))
+
+    def _run(self, method: Callable[..., T], calls: Sequence[tuple[object, ...]], runs: int) -> list[T | Failure]:
+        if self._unprepared:
+            return [self._unprepared] * len(calls)
         limit = _LEAST_RUN_SECONDS + runs * _HOPELESS * self.search.estimate(self.search.first_choice)
-        self._unprepared = self._unprepared or timer.call(Bench.prepare, self.workload, timeout=_PREPARE_SECONDS)
-        return self._unprepared or timer.call(method, *arguments, timeout=limit)
+        return self.workers.timer.map(method, calls, limit)
+
+    @cached_property
+    def _unprepared(self) -> Failure | None:
+        """With nothing to check against, no candidate can pass."""
+        return self.workers.timer.call(Bench.prepare, self.workload, timeout=_BUILD_SECONDS)
 
     def _is_new(self, genome: Genome) -> bool:
         """Different schedules can round to the same loops."""
@@ -135,6 +151,7 @@ class Estimation(Contest):
     """For hardware that is not here. Candidates are built, and ranked by what their machine code needs, but not run."""
 
     patience = 1
+    _unprepared = None
 
     def admit(self, genomes: Sequence[Genome], built: Sequence[Kernel | Failure], rounds: int) -> None:
         assert self.backend.estimator
@@ -152,7 +169,7 @@ def team_seconds(workers: Workers, teams: Sequence[Sequence[Contest]], rounds: i
     """The seconds that each team's winners take together, all in one race. A team that lacks one never finishes."""
     runners = [contest for team in teams for contest in team if contest.times]
     kernels, weight_bytes = [contest.winner for contest in runners], teams[0][0].weight_bytes
-    results = workers.timer.call(Bench.race, kernels, rounds, weight_bytes, timeout=_PREPARE_SECONDS) if kernels else []
+    results = workers.timer.call(Bench.race, kernels, rounds, weight_bytes, timeout=_TEAMS_SECONDS) if kernels else []
     seconds = {} if isinstance(results, Failure) else dict(zip(runners, map(median, results), strict=True))
     return [sum(seconds.get(contest, math.inf) for contest in team) for team in teams]
 

@@ -1,19 +1,49 @@
 """Tuning for a CPU, whether or not it is here."""
 
+import hashlib
+import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from tc_onnx.kernels.cpu.cost import CostModel
 from tc_onnx.kernels.cpu.kernel import Kernel, generate
 from tc_onnx.kernels.cpu.runner import Runner
 from tc_onnx.kernels.cpu.space import Schedules, schedules_of
+from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.kernels.workload import Schedule, Variants, Workload
 from tc_onnx.tune.backend import Backend
 from tc_onnx.tune.search import Breeding, Search
 
 # The cost model reads nothing off a built kernel, so with no timings none would beat its first choice.
 _NO_BREEDING = Breeding(offspring=0)
+
+
+@dataclass(frozen=True)
+class BuiltKernel(Kernel):
+    """It carries its machine code, so that what one machine built is what another times, and a third one ships."""
+
+    unit: bytes = field(repr=False)
+    library: bytes = field(repr=False)
+
+    def compile(self, toolchain: Toolchain, folder: Path) -> Path:
+        return _stored(self.unit, folder, "o")
+
+    def link(self, toolchain: Toolchain, folder: Path) -> Path:
+        return _stored(self.library, folder, "so")
+
+
+def _stored(content: bytes, folder: Path, suffix: str) -> Path:
+    path = folder / f"{hashlib.sha256(content).hexdigest()[:16]}.{suffix}"
+    if not path.exists():
+        (draft := path.with_suffix(f".{os.getpid()}")).write_bytes(content)
+        draft.replace(path)
+    return path
+
+
+def compiler_of(toolchain: Toolchain) -> str:
+    return f"cc {toolchain.version}"
 
 
 @dataclass(frozen=True)
@@ -29,7 +59,7 @@ class CpuBackend(Backend):
     def identity(self) -> tuple[str, int, str]:
         host = self.toolchain.host
         hardware = f"{host.instructions.name}; {host.processor}; caches {' '.join(map(str, host.caches))}"
-        return hardware + "; estimated" * (not self.is_here), self.threads, f"cc {self.toolchain.version}"
+        return hardware + "; estimated" * (not self.is_here), self.threads, self.builder or compiler_of(self.toolchain)
 
     def schedules(self, workload: Workload) -> Schedules:
         return schedules_of(workload, self.toolchain.host)
@@ -55,8 +85,8 @@ class CpuBackend(Backend):
 
     def combine(self, workload: Workload, schedule: Schedule, variants: Variants) -> Kernel:
         kernel = generate(workload, self.toolchain.host, schedule, variants)
-        kernel.link(self.toolchain, self.folder)
-        return kernel
+        unit, library = kernel.compile(self.toolchain, self.folder), kernel.link(self.toolchain, self.folder)
+        return BuiltKernel(**vars(kernel), unit=unit.read_bytes(), library=library.read_bytes())
 
     def runner(self) -> Runner:
         return Runner(self.toolchain, self.folder, self.threads)

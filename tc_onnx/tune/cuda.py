@@ -20,6 +20,10 @@ from tc_onnx.tune.search import Breeding, Search
 _BREEDING = Breeding(slack=2.5, nudged=3)
 
 
+def compiler() -> str:
+    return "nvrtc {}.{}".format(*nvrtc.version())
+
+
 @dataclass(frozen=True)
 class CudaBackend(Backend):
     cuda: Target
@@ -35,7 +39,7 @@ class CudaBackend(Backend):
         gpu = self.cuda.gpu
         facts = [gpu.architecture, gpu.name, f"{gpu.multiprocessors} multiprocessors"]
         facts += ["TF32"] * self.cuda.uses_tf32 + ["estimated"] * (not self.is_here)
-        return "; ".join(facts), 0, "nvrtc {}.{}".format(*nvrtc.version())
+        return "; ".join(facts), 0, self.builder or compiler()
 
     def schedules(self, workload: Workload) -> Schedules:
         return schedules_of(workload, self.cuda)

@@ -11,10 +11,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from tc_onnx.errors import RunError
 from tc_onnx.tune.backend import Backend
+from tc_onnx.tune.turns import Turns
 
 T = TypeVar("T")
 
@@ -27,11 +28,40 @@ class Failure:
     reason: str
 
 
+class Timer(Protocol):
+    """What runs candidates. Each method that it is given is one of `Bench`."""
+
+    @property
+    def width(self) -> int:
+        """How many like CPUs or GPUs it has, which may each run a call at once."""
+
+    def call(self, method: Callable[..., T], *arguments: Any, timeout: float) -> T | Failure: ...
+
+    def map(self, method: Callable[..., T], calls: Sequence[tuple[Any, ...]], timeout: float) -> list[T | Failure]: ...
+
+
+class Workers(Protocol):
+    """What builds candidates: processes here, or a cluster. None builds on a host while `timer` races there."""
+
+    @property
+    def timer(self) -> Timer: ...
+
+    @property
+    def broods(self) -> int:
+        """How many times the usual number of children a generation needs to keep them busy."""
+
+    def map(self, method: Callable[..., T], calls: Sequence[tuple[Any, ...]], timeout: float) -> list[T | Failure]: ...
+
+    def close(self) -> None: ...
+
+
 class Worker:
     """One process with a `Bench`. After a crash, a hang or a fault on the GPU it is replaced."""
 
-    def __init__(self, backend: Backend, *, runs_kernels: bool) -> None:
-        self.backend, self.runs_kernels = backend, runs_kernels
+    width = 1
+
+    def __init__(self, backend: Backend, *, runs_kernels: bool = False, turns: Turns | None = None) -> None:
+        self.backend, self.runs_kernels, self.turns = backend, runs_kernels, turns
         self._closed = False
         self._start()
 
@@ -39,15 +69,19 @@ class Worker:
         """Calls a method of the worker's `Bench`."""
         try:
             self._connection.send((method, arguments))
-            if self._connection.poll(timeout):
-                succeeded, reply, is_broken = self._connection.recv()
+            message: int | tuple[bool, Any, bool] = 0
+            limit = timeout
+            while isinstance(message, int) and self._connection.poll(limit := message or timeout):
+                message = self._connection.recv()  # a number is the seconds for a step that is off the clock
+            if isinstance(message, tuple):
+                succeeded, reply, is_broken = message
                 if not succeeded and (causes := [cause for cause in _NO_ROOM if cause in reply]):
                     raise RunError(f"kernels cannot be built in '{self.backend.folder.parent}': {causes[0]}")
                 if not is_broken:
                     return reply if succeeded else Failure(reply)
                 failure = Failure(reply)
             else:
-                failure = Failure(f"it did not finish within {timeout:.0f} s")
+                failure = Failure(f"it did not finish within {limit:.0f} s")
         except (EOFError, OSError):
             status = self._process.wait()
             failure = Failure(f"it crashed: {signal.strsignal(-status) if status < 0 else f'exit status {status}'}")
@@ -56,14 +90,21 @@ class Worker:
             self._start()
         return failure
 
+    def map(self, method: Callable[..., T], calls: Sequence[tuple[Any, ...]], timeout: float) -> list[T | Failure]:
+        return [self.call(method, *arguments, timeout=timeout) for arguments in calls]
+
     def close(self) -> None:
         self._closed = True
         self._stop()
 
     def _start(self) -> None:
         self._connection, theirs = Pipe()
-        # A BLAS pool would spin, and take cores from the candidates.
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+        environment = os.environ | {
+            "PYTHONPATH": os.pathsep.join(sys.path),
+            "OPENBLAS_NUM_THREADS": "1",  # a BLAS pool would spin, and take cores from the candidates
+            "TMPDIR": str(self.backend.folder),  # a compiler that is killed leaves its files behind
+        }
+        environment.pop("MALLOC_TRIM_THRESHOLD_", None)  # Dask sets it, and scratch would get fresh pages in each call
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "tc_onnx.tune.worker", str(theirs.fileno())],
@@ -72,7 +113,7 @@ class Worker:
                 env=environment,
                 process_group=0,  # so that its compilers end with it
             )
-        self._connection.send((self.backend, self.runs_kernels))
+        self._connection.send((self.backend, self.runs_kernels, self.turns))
 
     def _stop(self) -> None:
         if self._process.poll() is None:
@@ -81,8 +122,10 @@ class Worker:
             self._process.wait()
 
 
-class Workers:
+class LocalWorkers:
     """All workers build at once. Only `timer` runs candidates, and only while the others rest."""
+
+    broods = 1
 
     def __init__(self, backend: Backend, count: int) -> None:
         self._workers = [Worker(backend, runs_kernels=number == 0 and not backend.estimator) for number in range(count)]

@@ -33,7 +33,7 @@ class Finding:
 
 def check_kernels(draft: Draft, given: Feed, tolerance: Tolerance) -> Iterator[Finding]:
     """Where the hardware is not here, the reference evaluator runs the kernels' comprehensions."""
-    contents, runner = draft.contents, None if draft.backend.estimator else draft.backend.runner()
+    contents, runner = draft.contents, draft.backend.runner() if draft.backend.runs_here else None
     expected = _intermediates(contents, given)
     for op in contents.ops:
         known = {**given, **{value: expected[value] for value in op.region.inputs if value in expected}}

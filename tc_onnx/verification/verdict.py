@@ -37,7 +37,7 @@ class Verifier:
         verdict = Verdict(where_it_runs, 0.0, dict.fromkeys(self.reference.random_outputs, "random"))
         if draft.library is None:
             return verdict
-        bits = _significant_bits(draft, runs_kernels=not draft.backend.estimator, runs_nodes=provider is not None)
+        bits = _significant_bits(draft, runs_kernels=draft.backend.runs_here, runs_nodes=provider is not None)
         allowed = replace(self.tolerance, of_largest=tolerance(bits))
         with explained(InternalError, "the bundle does not run, and was not written"):
             self._check_fallback(draft.folder / MODEL)

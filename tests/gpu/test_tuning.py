@@ -10,7 +10,7 @@ from tc_onnx.tune.contest import Contest
 from tc_onnx.tune.cuda import CudaBackend
 from tc_onnx.tune.records import Cache, Key
 from tc_onnx.tune.tuner import Tuner
-from tc_onnx.tune.workers import Workers
+from tc_onnx.tune.workers import LocalWorkers
 from tests.support.handwritten import handwritten
 from tests.support.kernels import workload_of
 
@@ -25,7 +25,7 @@ def backend(gpu, toolchain, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def workers(backend):
-    with closing(Workers(backend, 1)) as workers:
+    with closing(LocalWorkers(backend, 1)) as workers:
         yield workers
 
 

@@ -4,8 +4,8 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import cache, partial
 from unittest.mock import patch
 
-from tc_onnx import pipeline, selection
-from tc_onnx.tune.workers import Workers
+from tc_onnx import deployment, pipeline, selection
+from tc_onnx.tune.workers import LocalWorkers
 
 
 @contextmanager
@@ -15,11 +15,11 @@ def in_series(folder):
 
         @cache
         def lasting_workers(backend, count):
-            workers = stack.enter_context(closing(Workers(backend, 1)))
+            workers = stack.enter_context(closing(LocalWorkers(backend, 1)))
             stack.enter_context(patch.object(workers, "close"))
             return workers
 
-        stack.enter_context(patch.object(pipeline, "Workers", lasting_workers))
+        stack.enter_context(patch.object(deployment, "LocalWorkers", lasting_workers))
         stack.enter_context(patch.object(pipeline, "scratch_folder", lambda parent: nullcontext(folder)))
         stack.enter_context(patch.object(selection, "race", partial(selection.race, rounds=2)))
         yield

@@ -13,7 +13,7 @@ from tc_onnx.tune.contest import Contest
 from tc_onnx.tune.cpu import CpuBackend
 from tc_onnx.tune.records import Cache, Key, Record
 from tc_onnx.tune.tuner import Tuner
-from tc_onnx.tune.workers import Failure, Workers
+from tc_onnx.tune.workers import Failure, LocalWorkers
 from tests.support.kernels import MATMUL, first_choice, workload_of
 
 WORKLOAD = workload_of(MATMUL, "WB")
@@ -26,7 +26,7 @@ def backend(toolchain, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def workers(backend):
-    with closing(Workers(backend, 2)) as workers:
+    with closing(LocalWorkers(backend, 2)) as workers:
         yield workers
 
 
