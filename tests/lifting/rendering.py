@@ -81,6 +81,9 @@ def inputs_for(comprehension, sizes, seed=0):
 def assert_equal_outputs(outputs, results, expected):
     for tensor, result, reference in zip(outputs, results, expected, strict=True):
         tolerance = 1e-5 if tensor.dtype.bits < 64 else 1e-11
+        if tensor.dtype.is_narrow:
+            assert result.dtype == reference.dtype
+            result, reference = np.float32(result), np.float32(reference)
         np.testing.assert_allclose(result, reference, tolerance, tolerance, err_msg=tensor.name, strict=True)
 
 

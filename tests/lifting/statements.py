@@ -91,6 +91,10 @@ CASES = {
         quotient(i) = c(i) != 0 ? 7 / c(i) + trunc_div(-7, c(i)) + 7 % c(i) : 0
         scaled(i) = x(i) > 9 ? 1 / (s - s) : x(i)
         mean(i) = x(i) * (1 / double(n))""",
+    "narrow": """(half(n) h, bfloat16(n) b) -> (h_out, y, wide) {
+        h_out(i) = half(h(i) * 3 + b(i))
+        y(i) = bfloat16(h(i) > 0 ? h(i) / 4 : 1)
+        wide +=! b(i) * b(i)""",
     "types": """(uint8(n) u, int32(n) c, float(n) f, float g, bool(n) b) -> (u_out, w, d, r, t, e, z) {
         u_out(i) = uint8(u(i) * 3 / 2 + 200)
         w(i) = u(i) + c(i) * i + shift_left(c(i), 2) + bit_and(c(i), 5)

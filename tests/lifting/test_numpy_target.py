@@ -209,6 +209,16 @@ def test_a_subscript_out_of_range_raises_where_it_is_taken(statement, place):
         function(np.ones(3), np.array([1, place], np.int32))
 
 
+@pytest.mark.parametrize("subscript", ["(n + 1) * i", "3 - (n + 1) * i"])
+def test_a_step_that_is_a_size_cannot_leave_the_array_unnoticed(subscript):
+    function = numpy_function(
+        as_lifted(f"def f(double(m) x, int64 n) -> (y) {{ y +=! x({subscript}) where i in 0:n }}")
+    )
+    assert function(9, 2, np.arange(9.0)) == 3
+    with pytest.raises(IndexError):
+        function(8, 3, np.arange(8.0))
+
+
 def test_a_gather_from_python_counts_from_the_end():
     lifted = from_python("def f(x, at, y):\n    for i in range(len(y)):\n        y[i] = x[at[i]]")
     numpy_function(lifted)(np.arange(3.0), np.array([-1, 1]), y := np.zeros(2))

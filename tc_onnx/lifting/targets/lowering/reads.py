@@ -38,23 +38,28 @@ def read(expr: Read, values: Values) -> Labelled:
     for subscript in doubtful:
         grid.relied_on.update(grid.extents.keys() - (subscript.variables if subscript.depends_on_data else set()))
 
-    walks = [walk_of(subscript, grid) for subscript in subscripts]
+    # A slice that leaves its array is cut short in silence, whereas a gather raises.
+    walks = [None if _is_unvouched(s, n, grid) else walk_of(s, grid) for s, n in zip(subscripts, extents, strict=True)]
     if all(walks):
         return viewed(array, [each for each in walks if each], grid)
     return _gathered(array, subscripts, extents, walks, values)
 
 
 def place(subscript: Expr, extent: Expr, axes: Sequence[Var], values: Values) -> Array:
-    """The values of a gather's or a scatter's subscript, which are checked against the extent if data decides them."""
+    """The values of a gather's or a scatter's subscript, with a check if they may be negative."""
     if is_call(subscript, "checked") and subscript.operands[1] is extent:
         subscript = subscript.operands[0]
-    places, own = values(subscript)
-    is_known = values.grid.simplify.within(subscript, extent) or all(
-        map(values.knows, (subscript >= 0, subscript < extent))
-    )
-    if subscript.depends_on_data and not is_known:
+    grid, (places, own) = values.grid, values(subscript)
+    is_natural = grid.simplify.bounds(subscript)[0] >= 0 or values.knows(subscript >= 0)
+    if _is_unvouched(subscript, extent, grid) and not is_natural:
         places = mapped("checked", places, applied(extent, places.shape))
-    return values.grid.aligned(Labelled(places, own), axes)
+    return grid.aligned(Labelled(places, own), axes)
+
+
+def _is_unvouched(subscript: Expr, extent: Expr, grid: Grid) -> bool:
+    """A lift's conditions keep its affine subscripts in range, but not those with data or with a size for a step."""
+    is_polynomial = any(is_call(atom, "mul") and grid.indices_in(atom) for atom in grid.sizes.linear(subscript).terms)
+    return (subscript.depends_on_data or is_polynomial) and not grid.simplify.within(subscript, extent)
 
 
 def padded(expr: Read, filler: Const, values: Values) -> Labelled | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from tc_onnx.lang.algebra import Simplifier
-from tc_onnx.lang.dtypes import BOOL, DOUBLE, INT64, DType
+from tc_onnx.lang.dtypes import BFLOAT16, BOOL, DOUBLE, INT64, DType
 from tc_onnx.lang.ir import Const, Expr, const
 from tc_onnx.lifting.targets.arrays import Array, Input, Iota, Scalar, Shape, Spread, View, When, applied, on_sizes
 from tc_onnx.lifting.targets.numpy.code import INDENT, Code, Names, one_or_tuple
@@ -122,7 +122,9 @@ class Block:
         return one_or_tuple([self.size(extent) for extent in shape])
 
     def type_name(self, dtype: DType) -> str:
-        return self.names.outer(PYTHON_TYPES[dtype]) if dtype in PYTHON_TYPES else f"{self.np}.{dtype.numpy.name}"
+        if dtype in PYTHON_TYPES or dtype == BFLOAT16:
+            return self.names.outer(PYTHON_TYPES.get(dtype, dtype.name))
+        return f"{self.np}.{dtype.numpy.name}"
 
 
 def is_shown(array: Array) -> bool:

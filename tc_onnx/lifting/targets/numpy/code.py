@@ -12,7 +12,7 @@ from typing import NamedTuple
 WIDTH = 100
 INDENT = "    "
 
-_IMPORTS = {"sliding_window_view": "numpy.lib.stride_tricks", "special": "scipy"}
+_IMPORTS = {"sliding_window_view": "numpy.lib.stride_tricks", "special": "scipy", "bfloat16": "ml_dtypes"}
 _BUILTINS = ("ValueError", "abs", "bool", "float", "int", "len", "max", "min")
 
 
