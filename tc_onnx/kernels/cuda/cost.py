@@ -80,12 +80,14 @@ class CostModel:
         return max(times) + _EXPOSED * (sum(times) - max(times))
 
 
-def peaks(target: Target) -> Peaks:
+def peaks(target: Target, *, has_narrow_floats: bool) -> Peaks:
     gpu = target.gpu
     scalar, tensor = (2 * count * gpu.multiprocessors * gpu.clock for count in gpu.multiply_adds)
-    flops = {"float16": tensor, "TF32": tensor / 2, "float32": scalar}
-    if not target.uses_tf32:
-        del flops["TF32"]
+    flops = {"float32": scalar}
+    if target.uses_tf32:
+        flops["TF32"] = tensor / 2
+    if has_narrow_floats:
+        flops["float16"] = tensor
     basis = f"{gpu.multiprocessors} multiprocessors at {gpu.clock / 1e9:.3g} GHz"
     return Peaks(flops, {"memory": gpu.bandwidth}, basis)
 
