@@ -34,14 +34,16 @@ class Planner:
         return self.outline(dict.fromkeys(refusals, "")).calls
 
     def forgo_winograd(self, suspects: Container[int] | None = None) -> bool:
-        """Leaves the identity out from now on, if a region with any suspected node has it. Tells whether one did."""
+        """Bans the identity if a region with any suspected node has it. Tells whether one did."""
         affected = [region for region, its_plan in self._plans.items() if its_plan.uses_winograd]
         if not any(suspects is None or node.number in suspects for region in affected for node in region.nodes):
             return False
-        self.appetite = replace(self.appetite, allows_winograd=False)
-        for region in affected:
-            del self._plans[region]
+        self.ban_winograd()
         return True
+
+    def ban_winograd(self) -> None:
+        self.appetite = replace(self.appetite, allows_winograd=False)
+        self._plans.clear()
 
     def _judge(self, weight_bytes: int) -> Judge | None:
         """What chooses among identities in a region with that many bytes of weights, if not their estimates."""

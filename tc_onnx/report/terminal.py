@@ -35,7 +35,8 @@ def show_bundle(folder: Path, manifest: Manifest) -> None:
     if manifest.open_dimensions:
         rows.append(("Open sizes", f"{open_sizes(manifest.open_dimensions)}. --dim chooses others"))
     if timing := manifest.timing:
-        race = Race(**timing | {side: Spread(**timing[side]) for side in ("before", "after", "speedup")})
+        before, after, speedup = (Spread(**timing[side]) for side in ("before", "after", "speedup"))
+        race = Race(before, after, speedup, timing["rounds"], timing["is_faster"])
         rows += timing_rows(race, None if manifest.is_for_cuda else manifest.threads)
     if manifest.caveat:
         rows.append(("Not measured", manifest.caveat))
