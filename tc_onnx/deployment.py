@@ -33,8 +33,12 @@ class Deployment:
 @contextmanager
 def staffed(options: Options, folder: Path) -> Iterator[tuple[Deployment, Workers]]:
     """The deployment, with the workers that tune for it."""
-    deployment = find_deployment(options, folder)
-    with closing(LocalWorkers(deployment.backend, min(available_cores(), _MOST_WORKERS))) as workers:
+    if options.scheduler is None:
+        deployment = find_deployment(options, folder)
+        workers: Workers = LocalWorkers(deployment.backend, min(available_cores(), _MOST_WORKERS))
+    else:
+        deployment, workers = _on_cluster(options.scheduler, options, folder)
+    with closing(workers):
         yield deployment, workers
 
 
@@ -48,14 +52,29 @@ def find_deployment(options: Options, folder: Path) -> Deployment:
     from tc_onnx.tune.cuda import CudaBackend  # so that a run for the CPU does not wait for this import
 
     gpu, is_here = choice
-    backend = CudaBackend(toolchain, folder, threads, Target(gpu, options.tf32), is_here)
-    provider = cuda_provider(tf32=options.tf32) if is_here and has_cuda_provider() else None
+    return _on_gpu(CudaBackend(toolchain, folder, threads, Target(gpu, options.tf32), is_here), options)
+
+
+def _on_cluster(address: str, options: Options, folder: Path) -> tuple[Deployment, Workers]:
+    try:
+        from tc_onnx.tune.farm.kinds import Wish, open_farm
+    except ModuleNotFoundError as error:
+        raise RunError(f"tuning on a cluster needs {error.name}; install tc-onnx with its extra 'dask'") from None
+    capability = None if options.cuda_arch is None else typical_gpu(options.cuda_arch).capability
+    instructions = None if options.cpu_arch is None else typical_target(options.cpu_arch).instructions
+    farm = open_farm(address, Wish(options.target, capability, instructions, options.tf32, options.threads), folder)
+    backend = farm.backend
+    return _on_cpu(backend, options) if isinstance(backend, CpuBackend) else _on_gpu(backend, options), farm
+
+
+def _on_gpu(backend: Backend, options: Options) -> Deployment:
+    provider = cuda_provider(tf32=options.tf32) if backend.runs_here and has_cuda_provider() else None
     return Deployment(backend, GPU_APPETITE, provider)
 
 
 def _on_cpu(backend: CpuBackend, options: Options) -> Deployment:
     appetite = replace(Appetite.of_cache(backend.toolchain.host.caches[1]), allows_winograd=options.winograd)
-    return Deployment(backend, appetite, CPU if backend.is_here else None)
+    return Deployment(backend, appetite, CPU if backend.runs_here else None)
 
 
 def _named_cpu(named: CpuTarget, folder: Path, threads: int) -> CpuBackend:

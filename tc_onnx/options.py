@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from tc_onnx.errors import InputError
 
 DEFAULT_BUDGET = 100.0  # seconds
 
+_ADDRESS = re.compile(r"((tcp|tls)://)?([\w.-]+|\[[0-9a-fA-F:.]+\]):(?P<port>[0-9]{1,5})")
 _MOST_THREADS = 1024
 _LARGEST_EXTENT = (1 << 31) - 1
 
@@ -58,6 +60,7 @@ class Options(PlanOptions):
     cache_dir: Path
     records: Sequence[Path]
     tune: bool
+    scheduler: str | None
     atol: float | None
     rtol: float | None
     seed: int
@@ -66,6 +69,10 @@ class Options(PlanOptions):
         super().__post_init__()
         if not 0 <= self.budget < math.inf:
             raise InputError(f"the budget must be 0 or more seconds, not {self.budget}")
+        if self.scheduler is not None:
+            match = _ADDRESS.fullmatch(self.scheduler) if isinstance(self.scheduler, str) else None
+            if not (match and 0 < int(match["port"]) < 1 << 16):
+                raise InputError(f"'{self.scheduler}' is not a scheduler's address; write tcp://HOST:PORT")
         check_comparison(self.atol, self.rtol, self.seed)
         check_threads(self.threads)
 

@@ -9,7 +9,6 @@ from tc_onnx.bundle.contents import Contents
 from tc_onnx.kernels.cpu import render
 from tc_onnx.kernels.cpu.kernel import Kernel as CpuKernel
 from tc_onnx.kernels.cpu.toolchain import Toolchain
-from tc_onnx.kernels.cuda.driver import oldest_driver
 from tc_onnx.kernels.cuda.kernel import Kernel as CudaKernel
 from tc_onnx.kernels.workload import Workload
 
@@ -56,7 +55,7 @@ def _for_cuda(kernels: Sequence[CudaKernel]) -> DeviceCode:
         c_file("cuda_driver.h"),
         f"#define TC_CAPABILITY {capability}",
         f"#define TC_MOST_SHARED {max(kernel.launch.shared for kernel in kernels)}",
-        f"#define TC_OLDEST_DRIVER {oldest_driver()}",
+        f"#define TC_OLDEST_DRIVER {1000 * max(kernel.binary.release for kernel in kernels)}",
     ]
     for position, kernel in enumerate(kernels):
         name, launch = kernel.workload.name, kernel.launch

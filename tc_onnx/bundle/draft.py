@@ -97,6 +97,12 @@ class Draft:
         return manifest
 
     def _caveat(self) -> str:
+        if self.backend.is_remote:
+            return (
+                "These kernels were checked and timed one by one on the cluster. The bundle was not run, since this "
+                "machine is unlike the workers, and the error is that of the kernels' comprehensions. Run verify and "
+                "bench on the target to check the bundle and compare it with the original."
+            )
         if instructions := self.backend.target.get("instructions"):
             return (
                 f"These kernels were not run, since this CPU lacks {instructions}. Their times are estimates, and the "

@@ -29,6 +29,7 @@ def optimize(
     threads: Annotated[int | None, Option(metavar="N", help="Threads to tune for. Default: all cores.")] = None,
     budget: Annotated[float, Option(metavar="SECONDS", help="Time for the search; 0 skips it.")] = DEFAULT_BUDGET,
     keep_all: Annotated[bool, Option("--keep-all", help="Keep every kernel, faster or not.")] = False,
+    scheduler: Annotated[str | None, Option(metavar="tcp://HOST:PORT", help="Tune on this Dask cluster.")] = None,
     cache_dir: flags.CacheDir = None,
     records: Annotated[
         list[Path] | None, Option(metavar="BUNDLE|FILE", help="Reuse these tuning records. May repeat.")
@@ -60,6 +61,7 @@ def optimize(
             threads=threads,
             budget=budget,
             keep_all=keep_all,
+            scheduler=scheduler,
             cache_dir=cache_dir,
             records=records,
             tune=tune,

@@ -18,6 +18,7 @@ class Binary:
     registers: int  # for each thread
     spilled: int  # bytes that each thread stores for want of registers
     stack: int  # bytes
+    release: int  # of CUDA, which a driver must serve to load it
 
 
 def version() -> tuple[int, int]:
@@ -43,7 +44,7 @@ def compile_cubin(source: str, architecture: str) -> Binary:
             max(map(int, re.findall(rf"(\d+) {figure}", log)))
             for figure in ("registers", "bytes spill stores", "bytes stack frame")
         )
-        return Binary(_fetch("CUBIN", program), registers, spilled, stack)
+        return Binary(_fetch("CUBIN", program), registers, spilled, stack, version()[0])
     finally:
         _library().nvrtcDestroyProgram(program)
 
