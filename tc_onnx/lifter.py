@@ -13,13 +13,14 @@ from tc_onnx.lifting.checking import Runner, by_evaluating
 from tc_onnx.lifting.hints import Hints
 from tc_onnx.lifting.lift import lift_with
 from tc_onnx.lifting.lifted import Lifted
-from tc_onnx.lifting.pinning import bound, pinned
+from tc_onnx.lifting.pinning import bound, pinned, size_values
 from tc_onnx.lifting.sources.files import read_program
 
 
 @dataclass(frozen=True)
 class Translation:
     lifted: Lifted
+    sizes: dict[str, int]  # for which alone it holds
     content: str | bytes
 
     @property
@@ -39,10 +40,12 @@ def lift_file(path: Path, target_name: str, hints: Hints) -> Translation:
     target = _TARGETS[target_name]
     lifted = lift_with(read_program(path, hints), hints, target.runner)
     if target.needs_shapes or (target.takes_shapes and hints.shapes):
-        lifted = pinned(lifted, hints.shapes, hints.sizes)
-    elif target.takes_shapes:
-        lifted = bound(lifted, hints.sizes)
-    return Translation(lifted, target.write(lifted))
+        sizes = size_values(lifted, hints.shapes, hints.sizes)
+        lifted = pinned(lifted, hints.shapes, sizes)
+    else:
+        sizes = {name: size for name, size in hints.sizes.items() if target.takes_shapes}
+        lifted = bound(lifted, sizes)
+    return Translation(lifted, sizes, target.write(lifted))
 
 
 def _text(module: str) -> Callable[[Lifted], str]:
@@ -69,7 +72,7 @@ def _run_onnx(lifted: Lifted, inputs: Sequence[Array]) -> list[Array]:
         return list(open_session(_model(lifted), session_options(threads=1), CPU).run(None, feed))
 
 
-def _run_numpy(lifted: Lifted, arguments: Sequence[Any]) -> Sequence[Any]:
+def run_numpy(lifted: Lifted, arguments: Sequence[Any]) -> Sequence[Any]:
     """The text is ours. All that it has of the source is names, which are identifiers."""
     scope: dict[str, Any] = {}
     exec(_text("numpy")(lifted), scope)
@@ -80,7 +83,7 @@ def _run_numpy(lifted: Lifted, arguments: Sequence[Any]) -> Sequence[Any]:
 
 _TARGETS = {
     "tc": _Target(_text("tc"), by_evaluating(_run_tc)),
-    "numpy": _Target(_text("numpy"), _run_numpy, takes_shapes=False),
+    "numpy": _Target(_text("numpy"), run_numpy, takes_shapes=False),
     "hlo": _Target(_text("stablehlo"), by_evaluating(), needs_shapes=True),
     "onnx": _Target(_model, by_evaluating(_run_onnx)),
 }

@@ -57,6 +57,7 @@ def lift(
         "target": target,
         "output": output,
         "text": content if isinstance(content, str) else None,
+        "sizes": translation.sizes,
         "updates": {each.parameter.name: each.updated.name for each in lifted.arguments if each.updated},
         "comprehension": translation.comprehension,
     }
@@ -65,7 +66,10 @@ def lift(
 
     def show() -> None:
         if output:
-            print(f"Lifted '{lifted.name}' to '{output}'. It agrees with the loops on random data.")
+            sizes = ", ".join(f"{name} = {size}" for name, size in translation.sizes.items())
+            print(
+                f"Lifted '{lifted.name}' to '{output}'{sizes and f' for {sizes}'}, and checked it."
+            )
         if out.verbose and target is not Target.tc:
             print(translation.comprehension, end="", file=sys.stdout if output else sys.stderr)
 

@@ -19,6 +19,8 @@ from tc_onnx.lifting.polyhedra import Points
 from tc_onnx.lifting.sketches import Update, as_update
 from tc_onnx.lifting.writes import Write, by_outcome
 
+END = (index(1 << 60),)  # a time after all others
+
 
 @dataclass(frozen=True, eq=False)
 class Equation:
@@ -79,10 +81,10 @@ class Dataflow:
                     candidates.append((Source(assignment, region, found[len(other.time) :]), found[: len(other.time)]))
         sources = []
         for source, when in candidates:
-            rivals = ((other, then) for other, then in candidates if other.assignment is not source.assignment)
             latest = source.points
-            for other, then in rivals:
-                latest -= other.points & Points.before(when, then)
+            for rival, then in candidates:
+                if rival.assignment is not source.assignment:
+                    latest -= rival.points & Points.before(when, then)
             sources.append(replace(source, points=latest))
             points -= source.points
         return [source for source in (*sources, Source(None, points, read.subscripts)) if source.points]
@@ -107,13 +109,13 @@ class Dataflow:
 
 def stand_ins(read: Read) -> tuple[Read, dict[Var, Expr], Points]:
     """The read with a new index for each subscript that is not affine, what each stands for, and where it runs."""
-    subscripts, meanings, extents = [], {}, {}
+    subscripts, meanings, extents = [], dict[Var, Expr](), dict[Var, Expr]()
     for subscript, extent in zip(read.subscripts, read.tensor.shape, strict=True):
         if not is_affine(subscript):
             meanings[stand_in := Index.named("b")] = call("checked", subscript, extent)
             subscript, extents[stand_in] = stand_in, extent
         subscripts.append(subscript)
-    return read.tensor(*subscripts), dict(meanings.items()), Points.within(dict(extents.items()))
+    return read.tensor(*subscripts), meanings, Points.within(extents)
 
 
 def _equation(write: Write, sizes: Points) -> Equation:
@@ -155,6 +157,3 @@ def _repeats(equation: Equation) -> bool:
 
 def _key_for(subscript: Expr) -> Var:
     return Index.named(subscript.name if isinstance(subscript, Var) else "i")
-
-
-END = (index(1 << 60),)  # a time after all others

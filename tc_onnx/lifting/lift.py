@@ -40,10 +40,10 @@ def lift_with(program: Program, hints: Hints, runner: Runner | None = None) -> L
         if not (sizes := _given_sizes(program, hints)):
             raise
     lifted = lift(specialised(program, sizes), runner)
-    fixed = {name: Var(name, INDEX) for name in sizes}
-    arguments = [replace(a, value=fixed.get(a.parameter.name, a.value)) for a in lifted.arguments]
-    conditions = [call("eq", a.value, sizes[a.value.name]) for a in arguments if a.value in fixed.values() and a.value]
-    return replace(lifted, arguments=tuple(arguments), conditions=(*lifted.conditions, *conditions))
+    fixed = {each.name: Var(each.name, INDEX) for each in program.parameters if each.name in sizes}
+    arguments = tuple(replace(each, value=fixed.get(each.parameter.name, each.value)) for each in lifted.arguments)
+    conditions = (call("eq", size, sizes[name]) for name, size in fixed.items())
+    return replace(lifted, arguments=arguments, conditions=(*lifted.conditions, *conditions))
 
 
 def _given_sizes(program: Program, hints: Hints) -> dict[str, int]:

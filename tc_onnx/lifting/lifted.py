@@ -56,9 +56,10 @@ class Lifted:
     def names(self) -> list[str]:
         """Those of its parameters, sizes, tensors and indices."""
         parameters = [argument.parameter.tensor for argument in self.arguments]
-        inner = [each for statement in self.statements for each in (statement.target, *statement.extents)]
+        tensors = [*parameters, *(statement.target for statement in self.statements)]
+        indices = [index for statement in self.statements for index in statement.extents]
         extents = [size for tensor in parameters for extent in tensor.shape for size in extent.variables]
-        return [each.name for each in (*parameters, *extents, *self.sizes, *inner)]
+        return [*(each.name for each in tensors), *(each.name for each in (*extents, *self.sizes, *indices))]
 
     def with_tensors(self, new: Callable[[Tensor], Tensor]) -> Lifted:
         def argument(old: Argument) -> Argument:

@@ -31,10 +31,9 @@ def generalised(program: Program) -> tuple[Program, dict[str, int]]:
         meanings[number] = meaning
 
     def general(node: Expr) -> Expr:
-        if isinstance(node, Const) and node.dtype.kind in "iu" and abs(node.value) not in fixed:
-            if meaning := _explained(abs(node.value), meanings):
-                return cast(simplified(meaning * (1 if node.value > 0 else -1)), node.dtype)
-        return node
+        number = node.value if isinstance(node, Const) and node.dtype.kind in "iu" else 0
+        meaning = None if abs(number) in fixed else _explained(abs(number), meanings)
+        return cast(simplified(meaning * (1 if number > 0 else -1)), node.dtype) if meaning else node
 
     added = tuple(Parameter(Tensor(name, INDEX, ()), is_value=True) for name in values)
     changed = program.mapped(general)
@@ -53,10 +52,12 @@ def specialised(program: Program, sizes: Mapping[str, int]) -> Program:
 
 def _explained(number: int, meanings: Mapping[int, Expr]) -> Expr | None:
     """As one of the known sizes or a product of a few, give or take a little."""
+    if number <= _SMALL or not meanings:
+        return None
     products = (parts for count in (1, 2, 3) for parts in combinations_with_replacement(meanings, count))
-    parts = min(products, key=lambda parts: abs(number - math.prod(parts)), default=())
+    parts = min(products, key=lambda parts: abs(number - math.prod(parts)))
     gap = number - math.prod(parts)
-    if number <= _SMALL or not parts or abs(gap) > min(_SMALL, number // _SMALL):
+    if abs(gap) > min(_SMALL, number // _SMALL):
         return None
     return simplified(math.prod((meanings[part] for part in parts), start=index(1)) + gap)
 

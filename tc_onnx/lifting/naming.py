@@ -15,9 +15,7 @@ _KEPT, _REDUCED = "ijlpqrst", "kuvwxyz"
 
 
 def named(lifted: Lifted) -> Lifted:
-    parameters = [argument.parameter for argument in lifted.arguments]
-    taken = {*(each.name for each in parameters), *(size.name for size in lifted.sizes)}
-    names = {}
+    taken, names = set(lifted.names), {}
     for tensor in dict.fromkeys([*lifted.outputs, *(statement.target for statement in lifted.statements)]):
         names[tensor] = Tensor(_free([stem(tensor.name)], f"{stem(tensor.name)}_", taken), tensor.dtype, tensor.shape)
     lifted = lifted.with_tensors(lambda tensor: names.get(tensor, tensor))

@@ -1,7 +1,7 @@
 """Fits a lifted program to the arrays and sizes of a call."""
 
 import math
-from bisect import bisect_right
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -33,22 +33,18 @@ def pinned(lifted: Lifted, shapes: Shapes, sizes: Mapping[str, int]) -> Lifted:
 
 def size_values(lifted: Lifted, shapes: Shapes, sizes: Mapping[str, int]) -> dict[str, int]:
     """A size that nothing states is taken to be the one at which the loops cover an array."""
-    values = {
-        a.parameter.name: int(a.parameter.default)
-        for a in lifted.arguments
-        if isinstance(a.value, Var) and a.parameter.default is not None
-    }
-    values |= sizes
-    stated, covered = [], []
+    parameters = (argument.parameter for argument in lifted.arguments if isinstance(argument.value, Var))
+    values = {each.name: int(each.default) for each in parameters if each.default is not None} | dict(sizes)
+    stated: list[tuple[Expr, int]] = []
+    covered: list[tuple[Expr, int]] = []
     for argument in lifted.arguments:
         if isinstance(corner := argument.value, Tensor) and (shape := shapes.get(corner.name)) is not None:
-            declared = argument.parameter.tensor.shape
-            stated += zip(declared, [math.prod(shape)] if argument.parameter.is_flat else shape, strict=False)
+            parameter, count = argument.parameter, math.prod(shape)
+            stated += zip(parameter.tensor.shape, [count] if parameter.is_flat else shape, strict=False)
             is_alike = len(corner.shape) == len(shape)
-            covered += (
-                zip(corner.shape, shape, strict=True) if is_alike else [(product(corner.shape), math.prod(shape))]
-            )
-    while found := next(filter(None, (_solved(*pair, values) for pair in (*stated, *covered))), None):
+            covered += zip(corner.shape, shape, strict=True) if is_alike else [(product(corner.shape), count)]
+    clues = [*stated, *sorted(covered, key=lambda clue: clue[0].depth)]
+    while found := next(filter(None, (_solved(extent, number, values) for extent, number in clues)), None):
         values |= found
     if unknown := [size for size in lifted.sizes if size.name not in values]:
         raise lacking(unknown)
@@ -68,10 +64,9 @@ def bound(lifted: Lifted, values: Mapping[str, int]) -> Lifted:
     numbers = {Var(name, INDEX): index(value) for name, value in values.items()}
     conditions = {Simplifier()(substitute(condition, numbers)): condition for condition in lifted.conditions}
     if FALSE in conditions:
-        at = ", ".join(
-            f"{size.name} = {values[size.name]}" for size in lifted.sizes if size in conditions[FALSE].variables
-        )
-        raise InputError(f"the loops need {format_expression(conditions[FALSE])} to stay inside their arrays, but {at}")
+        broken = conditions[FALSE]
+        given = ", ".join(f"{size.name} = {values[size.name]}" for size in numbers if size in broken.variables)
+        raise InputError(f"the lift holds where {format_expression(broken)}, but {given}")
     lifted = lifted.with_sizes(numbers)
     statements = tuple(map(_pruned, lifted.statements))
     return replace(lifted, statements=statements, conditions=tuple(each for each in conditions if each is not TRUE))
@@ -123,10 +118,8 @@ def _solved(extent: Expr, number: int, values: Mapping[str, int]) -> dict[str, i
     """The one size in the extent that has no value yet, if some value makes the two equal."""
     match [size.name for size in extent.variables if size.name not in values]:
         case [name]:
-            value = (
-                bisect_right(range(2 * number + 64), number, key=lambda n: value_of(extent, {**values, name: n})) - 1
-            )
-            return {name: value} if value >= 0 and value_of(extent, {**values, name: value}) == number else {}
+            value = bisect_left(range(64 * number + 64), number, key=lambda n: value_of(extent, {**values, name: n}))
+            return {name: value} if value_of(extent, {**values, name: value}) == number else {}
     return {}
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial, reduce
+from typing import Any
 
 import islpy as isl
 
@@ -119,7 +120,7 @@ class Points:
 
     @property
     def _unknowns(self) -> list[Expr]:
-        return [self._set.get_dim_id(_PARAMETER, n).user for n in range(self._set.dim(_PARAMETER))]
+        return [_meaning(self._set.get_dim_id(_PARAMETER, n)) for n in range(self._set.dim(_PARAMETER))]
 
     @property
     def _indices(self) -> list[Var]:
@@ -188,6 +189,11 @@ def _id(unknown: Expr) -> isl.Id:
     return isl.Id(unknown.name if isinstance(unknown, Var) else "unknown", unknown, _CONTEXT)
 
 
+def _meaning(name: isl.Id) -> Expr:
+    assert isinstance(name.user, Expr)
+    return name.user
+
+
 @lru_cache(4096)
 def _possibly(condition: Expr, holds: bool) -> isl.Set:
     match condition:
@@ -229,12 +235,12 @@ def _function(value: Expr) -> isl.PwAff:
     return isl.PwAff.param_on_domain_id(_UNIVERSE, _id(value))
 
 
-def _expression(tree: isl.AstExpr) -> Expr:
+def _expression(tree: Any) -> Expr:
+    """From an `isl.AstExpr`, whose stubs have the wrong types."""
     if tree.get_type() == isl.ast_expr_type.int:
         return index(tree.get_val().to_python())
     if tree.get_type() == isl.ast_expr_type.id:
-        unknown: Expr = tree.get_id().user
-        return unknown
+        return _meaning(tree.get_id())
     name = tree.get_op_type().name
     args = [_expression(tree.get_op_arg(n)) for n in range(tree.get_op_n_arg())]
     if name in ("cond", "select"):

@@ -7,7 +7,7 @@ array, or the value on entry of the integer parameter that has its name. A scala
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tc_onnx.errors import InputError
@@ -105,7 +105,8 @@ class Program:
                     return resized(part)
                 case tuple():
                     return tuple(map(changed, part))
-            return replace(part, **{k: changed(v) for k, v in vars(part).items()}) if is_dataclass(part) else part
+            has_parts = isinstance(part, Program | Parameter | Step)
+            return replace(part, **{k: changed(v) for k, v in vars(part).items()}) if has_parts else part
 
         program: Program = changed(self)
         return program

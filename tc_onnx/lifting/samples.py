@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from tc_onnx.lang.algebra import product
+from tc_onnx.lang.algebra import is_call, product
 from tc_onnx.lang.dtypes import BOOL
 from tc_onnx.lang.ir import Const, Expr, Tensor, Var, index
+from tc_onnx.lang.operators import COMPARISONS
 from tc_onnx.lang.transform import value_of
 from tc_onnx.lang.traverse import substitute, walk
 from tc_onnx.lifting.integers import simplified
 from tc_onnx.lifting.interpreter import Fault, Overrun
 from tc_onnx.lifting.lifted import Argument, Lifted
 from tc_onnx.lifting.polyhedra import Points
-from tc_onnx.lifting.program import Block, Branch, Loop, Program, expressions_of, steps_in
+from tc_onnx.lifting.program import Block, Branch, Loop, Program, Store, expressions_of, steps_in
 
 _ITERATIONS = 1000  # that the deepest nest should take
 _MOST_ELEMENTS = 1 << 22
@@ -26,9 +27,10 @@ class Sampler:
     def __init__(self, program: Program, lifted: Lifted, seed: int) -> None:
         self._lifted, self._random = lifted, np.random.default_rng(seed)
         parts = (node for step in steps_in(program.body) for expr in expressions_of(step) for node in walk(expr))
-        self._literals = sorted(
-            {float(node.value) for node in parts if isinstance(node, Const) and abs(node.value) < 1e4}
-        )
+        stored = (step.value for step in steps_in(program.body) if isinstance(step, Store))
+        compared = (operand for node in parts if is_call(node, *COMPARISONS) for operand in node.operands)
+        literals = {node.value for node in (*compared, *stored) if isinstance(node, Const) and abs(node.value) < 1e4}
+        self._thresholds = sorted({1, 2, *literals, *(literal + 1 for literal in literals)})
         self._largest = max(3, min(11, round(_ITERATIONS ** (1 / max(1, _depth(program.body))))))
         self._floors: dict[Expr, int] = {}  # of extents that data or products of sizes reach into
 
@@ -54,7 +56,7 @@ class Sampler:
                 ]
 
     def _sizes(self, span: range) -> dict[str, int] | None:
-        """Distinct ones where it can, so that no two axes can be mistaken. Each is the nearest that the others allow."""
+        """Distinct ones where it can, so that no two axes can be mistaken for each other."""
         lifted, chosen = self._lifted, dict[Var, Expr]()
         conditions = [*lifted.conditions, *(size >= 0 for size in lifted.sizes)]
         for argument in lifted.arguments:
@@ -84,10 +86,10 @@ class Sampler:
 
     def _data(self, argument: Argument, shape: tuple[int, ...], integers: tuple[int, int], floats: str) -> Any:
         dtype, random = argument.parameter.tensor.dtype, self._random
-        if not dtype.is_float:
+        if floats == "tied" and (dtype.is_float or integers is _INTEGER_RANGES[0]):  # so that each test goes both ways
+            values: Any = np.resize(random.permutation(self._thresholds), shape)
+        elif not dtype.is_float:
             values = random.integers(*((0, 2) if dtype == BOOL else integers), shape)
-        elif floats == "tied":  # so that tests for equality, and thresholds, go both ways
-            values = random.choice([1.0, 2.0, 3.0, *self._literals, *(value + 1 for value in self._literals)], shape)
         else:
             values = random.uniform(-2 if floats == "signed" else 0.25, 2, shape)
         array = np.asarray(values).astype(dtype.numpy)

@@ -203,7 +203,7 @@ class _Tracer:
         stepping = courses(entries, probes, exits, done)
 
         assume(self, stepping)
-        trips = trip_count(loop.line, *self.values([loop.condition]), done)
+        trips = trip_count(loop.line, self.values([loop.condition])[0], done)
         tested = {v: course for v, course in stepping.items() if v in read_by([loop.condition])}
         level, so_far = level_of(loop.line, next(self.serials), trips, done, tested)
         assume(self, {variable: substitute(course, {done: so_far}) for variable, course in stepping.items()})

@@ -28,7 +28,7 @@ def with_any_extents(lifted: Lifted) -> Lifted:
         corner, declared = argument.value, argument.parameter.tensor.shape
         if isinstance(corner, Tensor) and len(corner.shape) == len(declared):
             pairs = zip(corner.shape, declared, strict=True)
-            shapes[corner.name] = tuple(used if isinstance(used, Var) else whole for used, whole in pairs)
+            shapes[corner.name] = tuple(whole if used.operands else used for used, whole in pairs)
     return with_whole_arrays(lifted, shapes)
 
 
