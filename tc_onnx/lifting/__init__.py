@@ -1,8 +1,6 @@
 """Loop programs as comprehensions, and those as NumPy or StableHLO. It knows nothing of ONNX.
 
-    sources -> program -> tracing -> dataflow -> solving -> tidying -> lifted -> checking -> targets
-
-`analysis` joins the steps that reason, and `lift` joins that to the check.
+sources -> program -> analysis -> tidying -> lifted -> checking -> targets
 """
 
 from importlib.util import find_spec

@@ -10,8 +10,8 @@ from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Const, Expr, Tensor, Var, cast, const, index
 from tc_onnx.lang.operators import DIVISIONS
 from tc_onnx.lang.traverse import fresh_names, walk
+from tc_onnx.lifting.analysis.liveness import read_by
 from tc_onnx.lifting.integers import simplified
-from tc_onnx.lifting.liveness import read_by
 from tc_onnx.lifting.program import Allocate, Loop, Parameter, Program, Store, expressions_of, steps_in
 
 _SMALL = 8  # a size up to this costs a check nothing

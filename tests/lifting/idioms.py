@@ -273,6 +273,14 @@ def partly_cleared_histogram(n, m, p, y):
         y[p[i]] += 1
 
 
+def scatter_over_a_triangle(n, m, A, p, x):
+    for i in range(m):
+        for j in range(i + 1):
+            A[j, i] = x[j] + A[i, j]
+        for j in range(i, n):
+            A[i, p[j]] = x[j]
+
+
 def far_along(n, x):
     for i in range(n):
         x[i] = 1.0 if i > 500 else 2.0

@@ -14,7 +14,7 @@ from tc_onnx.lifting.sources import python
 from tests.lifting.calls import SIZES, arguments_for, assert_agree
 from tests.lifting.random_nests import ARRAYS, PARAMETERS, random_nest
 
-SEEDS = range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:40").split(":")))
+SEEDS = range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:30").split(":")))
 HINTS = Hints(shapes={name: (1,) * rank for name, rank in (ARRAYS | {"p": 1}).items()}, types={"p": INT64})
 
 

@@ -194,6 +194,8 @@ def mapped(op: str, *args: Array, dtype: DType | None = None) -> Array:
 
 def applied(expr: Expr, shape: Shape = (), values: Mapping[Expr, Array] | None = None) -> Array:
     """An expression of numbers, sizes and the variables in `values`, at each point of a shape."""
+    if shape and not values:
+        return spread(applied(expr), (), shape)
     done = dict(values or {})
     for node in walk(expr):
         if isinstance(node, Call):

@@ -9,11 +9,11 @@ from tc_onnx.lang.algebra import Range, Simplifier, is_call
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Expr, Read, Tensor, Var, call, index, select
 from tc_onnx.lang.traverse import walk
+from tc_onnx.lifting.analysis.writes import Write
 from tc_onnx.lifting.guards import rewritten
 from tc_onnx.lifting.integers import indices_in, is_affine, negation, simplified, stem
 from tc_onnx.lifting.polyhedra import Points
 from tc_onnx.lifting.program import Refusal
-from tc_onnx.lifting.writes import Write
 
 _LARGE = 8  # a size at which the loops do what they were written for
 _SMALLEST_OF_USE = 2

@@ -7,8 +7,8 @@ from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.dtypes import DType
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Reduction, call, cast, identity, select, widen
 from tc_onnx.lang.traverse import reads
+from tc_onnx.lifting.analysis.writes import by_outcome, may_keep
 from tc_onnx.lifting.integers import FALSE, TRUE
-from tc_onnx.lifting.writes import by_outcome, may_keep
 
 _REDUCTIONS: dict[str, Reduction] = {
     "add": "add", "mul": "mul", "min": "min", "max": "max", "fmin": "min", "fmax": "max", "and": "min", "or": "max",

@@ -9,10 +9,10 @@ from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Expr, Read, Tensor, Var, index
 from tc_onnx.lang.linear import Linear, factors
 from tc_onnx.lang.traverse import rewrite_reads, substitute
-from tc_onnx.lifting.induction import Level
+from tc_onnx.lifting.analysis.induction import Level
+from tc_onnx.lifting.analysis.writes import Write
 from tc_onnx.lifting.integers import Index, fresh_name, indices_in, is_affine, linear, simplified
 from tc_onnx.lifting.polyhedra import Points
-from tc_onnx.lifting.writes import Write
 
 Uses = list[tuple[Expr, Points]]  # subscripts, each with the points at which it is used
 

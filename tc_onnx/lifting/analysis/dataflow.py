@@ -13,11 +13,11 @@ from functools import cache
 from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.ir import Expr, Read, Tensor, Var, call, index, select
 from tc_onnx.lang.traverse import reads, rewrite, substitute, walk
+from tc_onnx.lifting.analysis.sketches import Update, as_update
+from tc_onnx.lifting.analysis.writes import Write, by_outcome
 from tc_onnx.lifting.guards import rewritten
 from tc_onnx.lifting.integers import Index, both, is_affine
 from tc_onnx.lifting.polyhedra import Points
-from tc_onnx.lifting.sketches import Update, as_update
-from tc_onnx.lifting.writes import Write, by_outcome
 
 END = (index(1 << 60),)  # a time after all others
 

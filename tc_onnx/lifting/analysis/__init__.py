@@ -1,4 +1,7 @@
-"""From a loop program to a comprehension, by reasoning alone."""
+"""From a loop program to a comprehension, by reasoning alone.
+
+tracing -> writes -> flat and extents -> dataflow -> solving, with sketches and charts -> naming
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -7,18 +10,18 @@ from tc_onnx.lang.algebra import product, unravel
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Expr, Read, Statement, Tensor, Var, const
 from tc_onnx.lang.traverse import rewrite_reads, substitute
-from tc_onnx.lifting.dataflow import Dataflow
-from tc_onnx.lifting.extents import at_least, conditions_on, counted_from_the_start, inferred
-from tc_onnx.lifting.flat import unflattened
+from tc_onnx.lifting.analysis.dataflow import Dataflow
+from tc_onnx.lifting.analysis.extents import at_least, conditions_on, counted_from_the_start, inferred
+from tc_onnx.lifting.analysis.flat import unflattened
+from tc_onnx.lifting.analysis.naming import named
+from tc_onnx.lifting.analysis.solving import Solver
+from tc_onnx.lifting.analysis.tracing import sizes_among, trace
+from tc_onnx.lifting.analysis.writes import Write
 from tc_onnx.lifting.integers import Index, fresh_name
 from tc_onnx.lifting.lifted import Argument, Lifted
-from tc_onnx.lifting.naming import named
 from tc_onnx.lifting.polyhedra import Points, limited_effort
 from tc_onnx.lifting.program import Parameter, Program, Refusal
-from tc_onnx.lifting.solving import Solver
 from tc_onnx.lifting.tidying import tidied
-from tc_onnx.lifting.tracing import sizes_among, trace
-from tc_onnx.lifting.writes import Write
 
 
 def analysed(program: Program, assumed: Sequence[Expr] = ()) -> Lifted:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.ir import Call, Expr, Read, Var, index, select
 from tc_onnx.lang.traverse import reads, walk
+from tc_onnx.lifting.analysis.induction import Level
 from tc_onnx.lifting.guards import reach
-from tc_onnx.lifting.induction import Level
 from tc_onnx.lifting.integers import FALSE, TRUE, is_affine
 from tc_onnx.lifting.polyhedra import Points
 from tc_onnx.lifting.program import Refusal

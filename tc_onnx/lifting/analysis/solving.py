@@ -11,13 +11,13 @@ from tc_onnx.lang.algebra import is_call, ravel, unravel
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Expr, Read, Reduction, Statement, Tensor, Var, call, identity, index, select
 from tc_onnx.lang.traverse import reads, substitute
-from tc_onnx.lifting.charts import Chart, chart
-from tc_onnx.lifting.dataflow import END, Dataflow, Epochs, Equation, Source, stand_ins
+from tc_onnx.lifting.analysis.charts import Chart, chart
+from tc_onnx.lifting.analysis.dataflow import END, Dataflow, Epochs, Equation, Source, stand_ins
+from tc_onnx.lifting.analysis.sketches import Fold, Overwrite
 from tc_onnx.lifting.guards import by_cases, rewritten
 from tc_onnx.lifting.integers import FALSE, TRUE, Index, fresh_name, simplified, stem
 from tc_onnx.lifting.polyhedra import Points
 from tc_onnx.lifting.program import Refusal
-from tc_onnx.lifting.sketches import Fold, Overwrite
 
 _MOST_STAGES = 3  # in which an equation may read what it wrote itself
 

@@ -16,11 +16,11 @@ from tc_onnx.lang.algebra import is_call
 from tc_onnx.lang.dtypes import BOOL, INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Tensor, Var, call, cast, const, index, select
 from tc_onnx.lang.traverse import reads, rewrite, substitute, walk
-from tc_onnx.lifting.induction import Level, courses, level_of, trip_count
+from tc_onnx.lifting.analysis.induction import Level, courses, level_of, trip_count
+from tc_onnx.lifting.analysis.liveness import Live, live_before, read_by
+from tc_onnx.lifting.analysis.writes import Write, in_stretches
 from tc_onnx.lifting.integers import FALSE, Index, as_index, fresh_name, indices_in, settled, simplified
-from tc_onnx.lifting.liveness import Live, live_before, read_by
 from tc_onnx.lifting.program import Allocate, Block, Branch, Loop, Program, Refusal, Skip, Store, steps_in
-from tc_onnx.lifting.writes import Write, in_stretches
 
 _MOST_STEPS = 50_000  # each loop has its body traced twice, and each early exit may double what follows it
 _DEEPEST = 60  # operations one inside another, beyond which a value is stored and read again

@@ -8,7 +8,7 @@ from tc_onnx.lang.ir import Const, Expr, Read, Var, index
 from tc_onnx.lang.operators import COMPARISONS
 from tc_onnx.lang.transform import value_of
 from tc_onnx.lang.traverse import substitute, walk
-from tc_onnx.lifting.extents import not_negative
+from tc_onnx.lifting.analysis.extents import not_negative
 from tc_onnx.lifting.integers import Index, indices_in, linear, simplified
 from tc_onnx.lifting.polyhedra import Points
 
