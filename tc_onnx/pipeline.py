@@ -5,7 +5,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tc_onnx.bundle.destination import publish, require_replaceable, staging
-from tc_onnx.bundle.manifest import Manifest
+from tc_onnx.bundle.integrity import with_file
+from tc_onnx.bundle.manifest import REPORT, Manifest
 from tc_onnx.bundle.records import records_in, write_records
 from tc_onnx.bundle.scratch import scratch_folder
 from tc_onnx.compilation import Compiler
@@ -16,6 +17,8 @@ from tc_onnx.graph.skipping import names_to_skip, with_skipped
 from tc_onnx.graph.timing import Race
 from tc_onnx.intake import read_model
 from tc_onnx.options import Options
+from tc_onnx.report.description import describe
+from tc_onnx.report.page import render
 from tc_onnx.selection import Selection
 from tc_onnx.tune.archive import Archive
 from tc_onnx.tune.cache import Cache
@@ -48,5 +51,7 @@ def optimize(options: Options, progress: Progress) -> tuple[Manifest, Race | Non
         manifest = chosen.draft.finish(
             verdict.error, verdict.unsteady_outputs, chosen.race, verdict.tolerance, seed, tuner.tally
         )
+        description = describe(options.model.name, chosen.draft.contents, manifest, chosen.race, selection.profile)
+        manifest = with_file(chosen.draft.folder, manifest, REPORT, render(description).encode())
         publish(chosen.draft.folder, options.output, options.model)
     return manifest, chosen.race

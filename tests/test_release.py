@@ -60,7 +60,8 @@ def wheel(tmp_path_factory):
 
 
 def test_the_wheel_holds_all_that_is_compiled_on_the_users_machine(wheel):
-    sources = {p.relative_to(ROOT).as_posix() for p in ROOT.glob("tc_onnx/**/*") if p.suffix in (".c", ".h", ".cuh")}
+    suffixes = ".c", ".h", ".cuh", ".html", ".css"
+    sources = {p.relative_to(ROOT).as_posix() for p in ROOT.glob("tc_onnx/**/*") if p.suffix in suffixes}
     assert "tc_onnx/kernels/cuda/prelude.cuh" in sources
     with zipfile.ZipFile(wheel) as archive:
         assert sources <= set(archive.namelist())

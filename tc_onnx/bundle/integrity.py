@@ -1,6 +1,7 @@
 """Whether a bundle's files are still as they were written. It finds accidents: a forger can rewrite the manifest."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 from tc_onnx.bundle.manifest import FILE_NAME, MODEL, Manifest
@@ -9,6 +10,15 @@ from tc_onnx.bundle.manifest import FILE_NAME, MODEL, Manifest
 def checksums(folder: Path) -> dict[str, str]:
     files = (path for path in sorted(folder.rglob("*")) if path.is_file() and path != folder / FILE_NAME)
     return {path.relative_to(folder).as_posix(): _checksum(path) for path in files}
+
+
+def with_file(folder: Path, manifest: Manifest, name: str, content: bytes) -> Manifest:
+    """Adds a file to a finished bundle, and to its manifest."""
+    (folder / name).write_bytes(content)
+    sha256 = manifest.sha256 | {name: _checksum(folder / name)}
+    extended = replace(manifest, files=sorted([*manifest.files, name]), sha256=sha256)
+    extended.write(folder)
+    return extended
 
 
 def damage(folder: Path, manifest: Manifest) -> dict[str, str]:

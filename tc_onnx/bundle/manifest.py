@@ -2,15 +2,17 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, get_args, get_origin
 
 from tc_onnx.errors import InputError
 
 FORMAT = 1
 FILE_NAME = "manifest.json"
 MODEL = "model.onnx"
+REPORT = "report.html"
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,9 @@ class Manifest:
     unsteady_outputs: dict[str, str] = field(default_factory=dict)
     open_dimensions: dict[str, list[int]] = field(default_factory=dict)
     typical_shapes: dict[str, list[int]] = field(default_factory=dict)
-    tolerance: dict[str, Any] = field(default_factory=dict)
+    tolerance: dict[str, float | None] = field(default_factory=dict)
     seed: int = 0
+    tuning: dict[str, int] = field(default_factory=dict)
     onnxruntime: str | None = None
     sha256: dict[str, str] = field(default_factory=dict)
 
@@ -56,16 +59,7 @@ class Manifest:
             if data["format"] != FORMAT:
                 raise InputError(f"'{folder}' has bundle format {data['format']}; this tc-onnx reads format {FORMAT}")
             manifest = cls(**{name: data[name] for name in cls.__dataclass_fields__ if name in data})
-            kinds = (
-                (manifest.threads, int),
-                (manifest.input_shapes, dict),
-                (manifest.target, dict),
-                (manifest.typical_shapes, dict),
-                (manifest.tolerance, dict),
-                (manifest.seed, int),
-                (manifest.sha256, dict),
-            )
-            if not all(isinstance(value, kind) for value, kind in kinds):
+            if not manifest._is_well_formed():
                 raise TypeError
             for name in (manifest.library or MODEL, manifest.original):
                 if Path(name).name != name:
@@ -75,3 +69,24 @@ class Manifest:
         except (ValueError, KeyError, TypeError):
             raise InputError(f"'{folder}' is not a bundle: its {FILE_NAME} is damaged or not ours") from None
         return manifest
+
+    def _is_well_formed(self) -> bool:
+        return (
+            all(_fits(getattr(self, each.name), each.type) for each in fields(self))
+            and self.threads > 0
+            and self.seed >= 0
+            and self.nodes.keys() >= {"before", "after"}
+            and all(refusal.keys() >= {"node", "operator", "reason"} for refusal in self.refusals)
+            and all(_fits(kernel["name"], str) and _fits(kernel["calls"], list[list[str]]) for kernel in self.kernels)
+        )
+
+
+def _fits(value: Any, kind: Any) -> bool:
+    """Whether a value from JSON has a type."""
+    container, parts = get_origin(kind), get_args(kind)
+    if container is UnionType:
+        return any(_fits(value, part) for part in parts)
+    if container is None:
+        return kind is Any or isinstance(value, int | float if kind is float else kind)
+    items = value.values() if isinstance(value, dict) else value
+    return isinstance(value, container) and all(_fits(item, parts[-1]) for item in items)

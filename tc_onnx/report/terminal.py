@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tc_onnx.bundle.manifest import MODEL, Manifest
+from tc_onnx.bundle.manifest import MODEL, REPORT, Manifest
 from tc_onnx.graph.sessions import cuda_provider
 from tc_onnx.graph.timing import Race, Spread
 from tc_onnx.report.rows import Row, counted, show_rows
@@ -43,6 +43,7 @@ def show_bundle(folder: Path, manifest: Manifest) -> None:
     rows.append(error_row(manifest.error))
     rows += _unsteady_rows(manifest)
     rows += [("" if n else "Left to ORT", reason) for n, reason in enumerate(_refusals(manifest))]
+    rows.append(("Report", str(folder / REPORT)))
     show_rows(rows)
     print(f"\nLoad it with tc_onnx.load({str(folder)!r}), or with ONNX Runtime alone:\n")
     print("\n".join(f"    {line}" for line in _loading_code(folder, manifest)))
