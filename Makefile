@@ -49,6 +49,7 @@ bench: $(BENCH_READY)
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.layers
 	$(BIN)/python -m benchmarks.onnx_loop
+	$(BIN)/python -m benchmarks.lifting
 
 # Tests and times the kernels on this machine's GPU, within 10 minutes. It installs nothing and needs no network.
 # GPU_CHECK_FLAGS=--help lists the options.

@@ -13,7 +13,7 @@ from tc_onnx.lang.traverse import reads
 def group(program: Program, appetite: Appetite) -> list[list[Statement]]:
     """Groups in an order in which they can run. Each statement tries to join those it reads, largest read first.
 
-    A companion comes before those, so that the statement is still alone and nothing can run after it.
+    A companion comes before those, while the statement is alone, so that no path leads back from its group.
     """
     statements = list(program.statements.values())
     position = {statement.target: number for number, statement in enumerate(statements)}
