@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -56,8 +57,14 @@ def pytest_runtest_protocol(item):
 def private_cache(tmp_path_factory):
     """No test reads or writes the user's own tuning records."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-        yield
+        patch.setenv("XDG_CACHE_HOME", str(folder := tmp_path_factory.mktemp("cache")))
+        yield folder / "tc-onnx"
+
+
+@pytest.fixture(autouse=True)
+def _own_records(private_cache):
+    """Nor those of another test."""
+    shutil.rmtree(private_cache / "records", ignore_errors=True)
 
 
 @pytest.fixture(scope="session")

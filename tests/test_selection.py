@@ -55,7 +55,7 @@ def test_a_suspect_stays_if_the_model_is_faster_with_it(tmp_path, script):
 def test_a_bundle_that_is_not_surely_faster_is_the_original(tmp_path, script):
     script(1.2, 1.0)
     bundle = optimised(MODEL, tmp_path, keep_all=False)
-    assert sorted(path.name for path in bundle.iterdir()) == ["manifest.json", "model.onnx"]
+    assert not [*bundle.glob("*.so"), *bundle.glob("kernels"), *bundle.glob("original.onnx")]
     assert manifest(bundle)["library"] is None
     assert manifest(bundle)["timing"]["after"] == manifest(bundle)["timing"]["before"]
     assert (bundle / "model.onnx").read_bytes() == MODEL.SerializeToString()

@@ -16,6 +16,10 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
+from tc_onnx.files import write_whole
+
+LAYERS = "layers"  # in the cache
+
 _PROCESSOR = ("model name", "cpu family", "model", "flags", "CPU implementer", "CPU part", "Features")
 
 
@@ -31,13 +35,6 @@ def remembered(key: object, make: Callable[[], Any], is_usable: Callable[[Any], 
     return json.loads(text)
 
 
-def write_whole(path: Path, text: str) -> None:
-    """A reader sees the old file or the new one."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as private:
-        (draft := Path(private, path.name)).write_text(text)
-        draft.replace(path)
-
-
 def folder() -> Path:
     """It is good for this copy of the package on this kind of processor. It may be deleted at any time."""
     path = _location()
@@ -45,10 +42,14 @@ def folder() -> Path:
     return path
 
 
+def installation() -> str:
+    """The name of that folder."""
+    return _digest([*_files(Path(__file__).parents[1]), *_processor(), os.environ.get("CC")])
+
+
 @cache
 def _location() -> Path:
-    identity = [*_files(Path(__file__).parents[1]), *_processor(), os.environ.get("CC")]
-    path = user_cache_path("tc-onnx") / "layers" / _digest(identity)
+    path = user_cache_path("tc-onnx") / LAYERS / installation()
     with suppress(OSError):
         path.mkdir(parents=True, exist_ok=True, mode=0o700)
         if os.access(path, os.W_OK):

@@ -2,15 +2,15 @@
 
 import hashlib
 import json
-import math
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from tc_onnx.errors import InputError, system_failures
-from tc_onnx.layers.disk import write_whole
+from tc_onnx.files import write_whole
 from tc_onnx.layers.options import Options, options_of
 from tc_onnx.layers.signature import Specialisation
+from tc_onnx.tune.likeness import distance
 
 FORMAT = 1
 
@@ -28,12 +28,11 @@ def fetch(path: Path, call: Specialisation) -> Options | None:
     """The layer's options for the shapes that are nearest by ratio."""
     sizes = [size for shape in _shapes(call) for size in shape]
 
-    def distance(entry: dict[str, Any]) -> float:
-        pairs = zip((size for shape in entry["shapes"] for size in shape), sizes, strict=False)
-        return sum(abs(math.log(max(1, tuned) / max(1, size))) for tuned, size in pairs)
+    def remoteness(entry: dict[str, Any]) -> float:
+        return distance((size for shape in entry["shapes"] for size in shape), sizes)
 
     own = [entry for entry in entries(path) if _identity(call).items() <= entry.items()]
-    return options_of(min(own, key=distance)["schedules"]) if own else None
+    return options_of(min(own, key=remoteness)["schedules"]) if own else None
 
 
 def decode(path: str | PathLike[str]) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
@@ -24,6 +23,7 @@ from tc_onnx.layers.arrays import Device, numpy_dtype
 from tc_onnx.layers.signature import Form, Specialisation
 from tc_onnx.tune.backend import Backend
 from tc_onnx.tune.cpu import CpuBackend
+from tc_onnx.tune.likeness import outline
 
 
 def specialised(call: Specialisation) -> Comprehension:
@@ -50,9 +50,9 @@ class Planned:
         """Each with a name that it has at other sizes too, as long as fusion makes the same of it."""
         names, seen = {}, Counter[str]()
         for workload in dict.fromkeys(call.workload for call in self.calls):
-            outline = hashlib.sha256(re.sub(r"\b[0-9]+\b", "", workload.source).encode()).hexdigest()[:8]
-            names[workload] = f"{self.backend.target['device']} {outline} {seen[outline]}"
-            seen[outline] += 1
+            digest = hashlib.sha256(outline(workload.source).encode()).hexdigest()[:8]
+            names[workload] = f"{self.backend.target['device']} {digest} {seen[digest]}"
+            seen[digest] += 1
         return names
 
     def schedules(self, options: str) -> Iterator[tuple[Workload, Schedule]]:

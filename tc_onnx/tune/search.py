@@ -44,6 +44,11 @@ class Search:
     def schedule(self, genome: Genome) -> Schedule:
         return dict(zip(self.space, genome, strict=True))
 
+    def skip(self, tried: int) -> None:
+        """Breeds otherwise than an earlier search did, which got that far."""
+        if tried:
+            self.random.seed(tried)
+
     def offspring(self, times: Mapping[Genome, float], is_new: Callable[[Genome], bool]) -> list[Genome]:
         """The next generation, bred from the fastest in `times`. It is empty once nothing promising is left."""
         parents = sorted(times, key=times.__getitem__)[: self.breeding.population] or [self.first_choice]

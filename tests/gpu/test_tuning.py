@@ -6,9 +6,11 @@ from dataclasses import replace
 import pytest
 
 from tc_onnx.kernels.cuda.target import Target
+from tc_onnx.tune.archive import Archive
+from tc_onnx.tune.cache import Cache
 from tc_onnx.tune.contest import Contest
 from tc_onnx.tune.cuda import CudaBackend
-from tc_onnx.tune.records import Cache, Key
+from tc_onnx.tune.keys import Key
 from tc_onnx.tune.tuner import Tuner
 from tc_onnx.tune.workers import LocalWorkers
 from tests.support.handwritten import handwritten
@@ -51,7 +53,7 @@ def test_a_bad_candidate_loses_only_itself(gpu, backend, workers, body, reason, 
 def test_an_estimate_settles_another_estimate_but_never_a_run_on_the_gpu(backend, workers, tmp_path):
     def tune(backend, budget):
         steps = []
-        tuner = Tuner(backend, workers, Cache(tmp_path), budget, lambda text, _: steps.append(text))
+        tuner = Tuner(backend, workers, Archive(Cache(tmp_path), budget), lambda text, _: steps.append(text))
         return tuner.tune({PRODUCT: 1})[PRODUCT].record, any(step.startswith("Tuning") for step in steps)
 
     absent = replace(backend, is_here=False)

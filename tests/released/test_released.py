@@ -6,8 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from tc_onnx.kernels.cpu.target import AVX2
+from tc_onnx.tune.archive import Archive
+from tc_onnx.tune.cache import Cache
 from tc_onnx.tune.cpu import CpuBackend
-from tc_onnx.tune.records import Cache, Key
+from tc_onnx.tune.keys import Key
 from tests.support.bundles import assert_same_results, manifest, optimised
 from tests.support.kernels import workload_of
 from tests.support.models import model_from_text, normal
@@ -24,7 +26,7 @@ def test_a_manifest_opens(tmp_path):
     assert_same_results(MODEL, bundle, {"x": normal(4, 8)})
 
 
-def test_a_record_is_found_under_its_key_and_written_as_it_was(toolchain, tmp_path):
+def test_a_record_starts_a_search_and_is_written_as_it_was(toolchain, tmp_path):
     stored = json.loads(RECORD.read_text())
     host = replace(
         toolchain.host,
@@ -35,6 +37,7 @@ def test_a_record_is_found_under_its_key_and_written_as_it_was(toolchain, tmp_pa
     backend = CpuBackend(replace(toolchain, host=host, version="12.2.0"), tmp_path, threads=2)
     (cache := Cache(tmp_path)).folder.mkdir()
     shutil.copy(RECORD, cache.folder)
-    record = cache.get(Key.of(workload_of(stored["key"]["comprehension"], ["X1"]), backend))
+    [record] = Archive(cache, 1).neighbours(Key.of(workload_of(stored["key"]["comprehension"], ["X1"]), backend))
+    assert cache.get(RECORD.stem) == record
     assert not record.is_estimate
     assert json.loads(record.to_json()) == stored

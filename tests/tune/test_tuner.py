@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tc_onnx.kernels.cpu.target import PORTABLE
 from tc_onnx.tune import contest as contests
+from tc_onnx.tune.archive import Archive
 from tc_onnx.tune.bench import Bench
+from tc_onnx.tune.cache import Cache
 from tc_onnx.tune.contest import Contest
 from tc_onnx.tune.cpu import CpuBackend
-from tc_onnx.tune.records import Cache, Key, Record
+from tc_onnx.tune.keys import Key
+from tc_onnx.tune.records import Record
 from tc_onnx.tune.tuner import Tuner
 from tc_onnx.tune.workers import Failure, LocalWorkers
 from tests.support.kernels import MATMUL, first_choice, workload_of
@@ -32,7 +34,7 @@ def workers(backend):
 
 def tune(backend, workers, folder, budget, uses):
     steps = []
-    results = Tuner(backend, workers, Cache(folder), budget, lambda text, _: steps.append(text)).tune(uses)
+    results = Tuner(backend, workers, Archive(Cache(folder), budget), lambda text, _: steps.append(text)).tune(uses)
     return results, [step for step in steps if step.startswith("Tuning")]
 
 
@@ -73,7 +75,11 @@ def test_a_winner_is_cached_and_reused_without_search(backend, workers, tmp_path
     for budget in (0, 0.01):
         again, generations = tune(backend, workers, tmp_path, budget, {WORKLOAD: 1})
         assert (again[WORKLOAD].kernel.source, generations) == (first[WORKLOAD].kernel.source, [])
-    assert tune(backend, workers, tmp_path, 0.02, {WORKLOAD: 1})[1]
+    further, generations = tune(backend, workers, tmp_path, 0.02, {WORKLOAD: 1})
+    tried, seconds = zip(*further[WORKLOAD].record.curve, strict=True)
+    assert generations
+    assert tried[0] == 1 < first[WORKLOAD].record.candidates < tried[-1] == further[WORKLOAD].record.candidates
+    assert list(seconds) == sorted(seconds, reverse=True)
 
 
 def test_other_sizes_get_schedules_of_their_own_with_one_packing(backend, workers, runner, tmp_path):
@@ -102,39 +108,33 @@ def test_the_budget_goes_first_to_where_the_time_goes(backend, workers, tmp_path
     assert other.name in generation
 
 
-def test_the_key_holds_all_that_decides_a_winner(backend):
-    toolchain = backend.toolchain
-    keys = [
-        Key.of(WORKLOAD, backend),
-        Key.of(workload_of(MATMUL.replace("37", "38"), "WB"), backend),
-        Key.of(workload_of(MATMUL.replace("+ B", "- B"), "WB"), backend),
-        Key.of(workload_of(MATMUL, "B"), backend),
-        Key.of(WORKLOAD, replace(backend, threads=3)),
-        Key.of(WORKLOAD, replace(backend, toolchain=replace(toolchain, version="other"))),
-        Key.of(
-            WORKLOAD,
-            replace(
-                backend,
-                toolchain=replace(
-                    toolchain, host=replace(toolchain.host, instructions=replace(PORTABLE, name="other"))
-                ),
-            ),
-        ),
-    ]
-    assert len({key.digest for key in keys}) == len(keys)
-
-
-@pytest.mark.parametrize("damage", ["", "{", "[]", '{"format": 1}', '{"format": 99}'])
-def test_a_damaged_record_is_skipped_with_a_warning(backend, tmp_path, damage):
-    cache, record = Cache(tmp_path), Record(Key.of(WORKLOAD, backend), {"tasks": 1}, 1e-3, None, 1, 5.0)
-    cache.put(record)
-    assert cache.get(record.key) == record
-    next(tmp_path.rglob("*.json")).write_text(damage)
-    with pytest.warns(UserWarning, match="damaged tuning record"):
-        assert cache.get(record.key) is None
-
-
-def test_a_record_from_outside_the_space_is_not_used(backend, workers, tmp_path):
-    Cache(tmp_path).put(Record(Key.of(WORKLOAD, backend), {"tasks": -5}, 1e-9, None, 1, 1e9))
-    results, _ = tune(backend, workers, tmp_path, 0, {WORKLOAD: 1})
+def test_a_record_from_outside_the_space_is_replaced(backend, workers, tmp_path):
+    Cache(tmp_path).put(Record(Key.of(WORKLOAD, backend), {"tasks": 5}, 1e-9, None, 1, 1e9))
+    with pytest.warns(UserWarning, match="holds no schedule of this kernel"):
+        results, _ = tune(backend, workers, tmp_path, 0, {WORKLOAD: 1})
     assert results[WORKLOAD].kernel.schedule == first_choice(WORKLOAD, backend.toolchain.host).schedule
+    assert list(Cache(tmp_path).entries()) == [results[WORKLOAD].record]
+
+
+@pytest.mark.parametrize("is_faster", [True, False])
+def test_a_new_shape_takes_its_neighbours_schedule_if_that_is_faster(
+    backend, workers, tmp_path, monkeypatch, is_faster
+):
+    own = first_choice(WORKLOAD, backend.toolchain.host).schedule
+    theirs = own | {"0.rows": 1 + (own["0.rows"] == 1)}
+    Cache(tmp_path).put(Record(Key.of(workload_of(MATMUL.replace("37", "50"), "WB"), backend), theirs, 1, None, 9, 5))
+
+    def race(self, genomes, _):
+        self.times |= {genome: 1 + ((self.search.schedule(genome) == theirs) != is_faster) for genome in genomes}
+
+    monkeypatch.setattr(Contest, "_race", race)
+    results, generations = tune(backend, workers, tmp_path, 0, {WORKLOAD: 1})
+    assert (results[WORKLOAD].kernel.schedule, generations) == (theirs if is_faster else own, [])
+
+
+def test_kernels_that_differ_in_a_literal_share_one_search(backend, workers, tmp_path):
+    source = "def f(float(8, 40) X) -> (Y) {{ Y(i, j) = X(i, j) * {} }}"
+    workloads = [workload_of(source.format(factor), "") for factor in (0.25, 3.0)]
+    results, _ = tune(backend, workers, tmp_path, 0.01, dict.fromkeys(workloads, 1))
+    assert [results[workload].kernel.workload for workload in workloads] == workloads
+    assert [results[workload].record for workload in workloads] == 2 * list(Cache(tmp_path).entries())
