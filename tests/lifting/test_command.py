@@ -1,4 +1,6 @@
 import json
+import re
+import runpy
 import sys
 from pathlib import Path
 
@@ -112,3 +114,15 @@ def test_an_error_names_its_cause_and_nothing_is_written(lift, arguments, messag
 def test_the_program_is_not_overwritten(lift):
     assert "is the program itself" in lift("smooth.py", "-o", "./smooth.py", code=2)
     assert Path("smooth.py").read_text() == FILES["smooth.py"]
+
+
+def test_the_manual_shows_what_happens(lift):
+    page = (Path(tc_onnx.__file__).parents[1] / "docs/lifting.md").read_text()
+    source, printed, example = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    Path("covariance.c").write_text(source)
+    assert lift("covariance.c") == printed
+    exec(printed, scope := {})
+    scope["covariance"](9, 4, WHERE, covariance := np.zeros((4, 4)))
+    np.testing.assert_allclose(covariance, np.cov(WHERE.T))
+    Path("example.py").write_text(example)
+    assert "+=! " in runpy.run_path("example.py")["matvec"].source

@@ -55,9 +55,9 @@ def test_a_refusal_has_its_line_and_reason(name):
 def test_covariance_is_a_sum_a_subtraction_and_one_product():
     assert statements("centred_inside_the_product") == [
         "mean(i) +=! A(k, i)",
-        "mean_0(i) = mean(i) / double(n)",
-        "A_0(i, j) = A(i, j) - mean_0(j)",
-        "total(i, j) +=! A_0(k, i) * A_0(k, j)",
+        "mean_tmp(i) = mean(i) / double(n)",
+        "A_tmp(i, j) = A(i, j) - mean_tmp(j)",
+        "total(i, j) +=! A_tmp(k, i) * A_tmp(k, j)",
         "C_out(i, j) = total(i, j) / double(n - 1)",
     ]
 
@@ -65,7 +65,7 @@ def test_covariance_is_a_sum_a_subtraction_and_one_product():
 @pytest.mark.parametrize(
     ("name", "first"),
     [
-        ("tiled_product", "C_0(i, j) +=! A(i, k) * B(k, j)"),
+        ("tiled_product", "C_tmp(i, j) +=! A(i, k) * B(k, j)"),
         ("skewed_triangle", "total(i, j) +=! A(k, i) * A(k, j)"),
         ("peeled_product", "y_out(i) +=! A(i, k) * x(k)"),
         ("window_by_its_ends", "y_out(i) +=! x(i + k)"),

@@ -17,7 +17,8 @@ _KEPT, _REDUCED = "ijlpqrst", "kuvwxyz"
 def named(lifted: Lifted) -> Lifted:
     taken, names = set(lifted.names), {}
     for tensor in dict.fromkeys([*lifted.outputs, *(statement.target for statement in lifted.statements)]):
-        names[tensor] = Tensor(_free([stem(tensor.name)], f"{stem(tensor.name)}_", taken), tensor.dtype, tensor.shape)
+        own, other = stem(tensor.name), f"{stem(tensor.name)}_tmp"
+        names[tensor] = Tensor(_free([own, other], other, taken), tensor.dtype, tensor.shape)
     lifted = lifted.with_tensors(lambda tensor: names.get(tensor, tensor))
     return replace(lifted, statements=tuple(_with_plain_indices(each, set(taken)) for each in lifted.statements))
 
