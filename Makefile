@@ -45,10 +45,12 @@ bench: $(BENCH_READY)
 	$(BIN)/python -m benchmarks.zoo $(BENCH_FLAGS)
 	$(BIN)/python -m benchmarks.minilm
 	$(BIN)/python -m benchmarks.small_graph
+	$(BIN)/python -m benchmarks.help
 	$(BIN)/python -m benchmarks.open_sizes
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.layers
 	$(BIN)/python -m benchmarks.onnx_loop
+	$(BIN)/python -m benchmarks.farm
 	$(BIN)/python -m benchmarks.lifting
 
 # Tests and times the kernels on this machine's GPU, within 10 minutes. It installs nothing and needs no network.

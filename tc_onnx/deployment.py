@@ -83,8 +83,7 @@ def _named_cpu(named: CpuTarget, folder: Path, threads: int) -> CpuBackend:
         return CpuBackend(Toolchain.find_cross(named, folder), folder, threads, is_here=False)
     native = Toolchain.find()
     is_here = native.host.instructions.includes(named.instructions)
-    host = replace(native.host, instructions=named.instructions) if is_here else named
-    return CpuBackend(replace(native, host=host), folder, threads, is_here)
+    return CpuBackend(replace(native, host=native.host.standing_in_for(named)), folder, threads, is_here)
 
 
 def _choose_gpu(options: Options) -> tuple[Gpu, bool] | None:

@@ -43,6 +43,7 @@ class Finding:
 def findings(cache: Path) -> Iterator[Finding]:
     cpu = this_cpu()
     yield Finding("CPU", "ok", f"{cpu.processor}; {cpu.instructions.name}; cores: {available_cores()}")
+    yield Finding("Python", "ok", f"{sys.executable}, version {sys.version.split()[0]}")
     yield _compiler()
     yield (runtime := _runtime())
     yield from _cuda(has_runtime=runtime.status == "ok")
@@ -67,7 +68,7 @@ def _compiler() -> Finding:
         detail = " ".join(str(error).partition("; install")[0].split())
         return Finding("C compiler", "problem", f"{detail}. Only optimize and layers need one", mend)
     except OSError as error:
-        mend = "Set TMPDIR to a folder that can be written, on a file system that lets programs run"
+        mend = f"If the temporary folder is full or lets no program run, set TMPDIR to another. Otherwise: {mend}"
         return Finding("C compiler", "problem", f"a library cannot be built and loaded: {error}", mend)
     return Finding("C compiler", "ok", f"{shlex.join(toolchain.command)}, version {toolchain.version}")
 

@@ -19,6 +19,7 @@ from tc_onnx.graph.model import Model
 from tc_onnx.graph.pinning import pin
 from tc_onnx.graph.sessions import CPU, Feed, explained, open_session, session_options
 from tc_onnx.graph.timing import Race, race
+from tc_onnx.kernels.cpu.target import available_cores
 from tc_onnx.kernels.cuda.target import TF32_BITS
 from tc_onnx.options import check_comparison, check_threads, checked_dims, checked_shapes
 from tc_onnx.tune.tuner import Progress
@@ -72,7 +73,7 @@ class Trial:
         progress("Checking the bundle's files", None)
         self.folder, self.conditions, self.manifest = folder, conditions, Manifest.read(folder)
         manifest, self._progress = self.manifest, progress
-        self.threads = conditions.threads or manifest.threads
+        self.threads = conditions.threads or min(manifest.threads, available_cores())
         self.differences = differences(manifest, self.threads)
         self._require_runnable()
         self.provider = provider_of(manifest)
@@ -145,7 +146,8 @@ class Trial:
 
     def _tolerance(self) -> Tolerance:
         bits = min([self._original.graph.significant_bits, *[TF32_BITS] * self.manifest.allows_tf32])
-        built = replace(Tolerance(tolerance(bits)), **self.manifest.tolerance)  # not every manifest has one
+        written = self.manifest.tolerance  # not every manifest has one
+        built = Tolerance(written.get("of_largest") or tolerance(bits), written.get("atol"), written.get("rtol"))
         given = replace(built, atol=self.conditions.atol, rtol=self.conditions.rtol)
         return given if given.is_given else built
 

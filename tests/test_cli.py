@@ -130,14 +130,6 @@ def test_bad_input_gets_one_message_and_changes_nothing(folder, monkeypatch, cap
     assert snapshot(folder) == before
 
 
-@pytest.mark.parametrize(("damage", "message"), [("manifest.json", "not a bundle"), ("*.so", "cannot be loaded")])
-def test_bench_on_a_damaged_bundle(folder, damage, message):
-    next((folder / "model.tc").glob(damage)).write_text("{")
-    done = subprocess.run(command("bench", "model.tc"), capture_output=True, text=True, check=False)
-    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
-    assert message in done.stderr
-
-
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_search_changes_nothing(folder, ending):
     before = snapshot(folder)

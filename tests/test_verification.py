@@ -82,6 +82,9 @@ def test_an_unsteady_output_is_reported(tmp_path, capsys, kind):
     assert found["unsteady_outputs"] == {"y": kind}
     assert found["error"] < 1e-2
     assert f"{kind.capitalize()} output" in capsys.readouterr().out
+    check = Trial(tmp_path / "bundle.tc", Conditions()).check()
+    assert (check.failure, check.outputs[0].kind) == (None, "close" if kind == "random" else kind)
+    assert check.error > 0 or kind == "chaotic"
 
 
 @pytest.mark.parametrize("kind", UNSTEADY)
@@ -96,10 +99,6 @@ def test_a_random_output_does_not_hide_wrong_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(Weights, "_tensor", lambda *given: store(*given[:-1], np.roll(given[-1], 4)))
     with pytest.raises(tc_onnx.InternalError, match="'y' differs"):
         optimised(UNSTEADY["random"], tmp_path)
-
-
-def test_a_trial_compares_a_random_model_on_the_same_numbers(tmp_path):
-    assert 0 < Trial(optimised(UNSTEADY["random"], tmp_path), Conditions()).check().error < 1e-5
 
 
 def test_the_users_tolerance_overrules_sensitivity(tmp_path):

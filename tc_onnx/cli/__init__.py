@@ -3,7 +3,7 @@
 import signal
 import sys
 import warnings
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -13,6 +13,7 @@ from tc_onnx.cli.flags import one_shape_per_flag, with_shared_flags_after_comman
 from tc_onnx.cli.output import EXIT_CODES_HELP, UsageError, fail, print_failure
 from tc_onnx.errors import Error
 
+_SETTINGS = {"help_option_names": ["-h", "--help"]}
 _SIGNALLED = 128  # plus the signal's number, as shells have it
 
 app = typer.Typer(
@@ -22,15 +23,10 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings=_SETTINGS,
 )
-app.command()(optimize.optimize)
-app.command()(inspect.inspect)
-app.command()(verify.verify)
-app.command()(bench.bench)
-app.command()(doctor.doctor)
-app.command()(cache.cache)
-app.command()(lift.lift)
+for function in (optimize.optimize, inspect.inspect, verify.verify, bench.bench, cache.cache, doctor.doctor, lift.lift):
+    app.command(epilog=EXIT_CODES_HELP)(function)
 
 
 @app.callback(invoke_without_command=True)
@@ -53,7 +49,7 @@ def main() -> None:
 
 def _exit_code(arguments: list[str], *, as_json: bool) -> int:
     try:
-        code = app(arguments, prog_name="tc-onnx", standalone_mode=False) or 0
+        code = _dispatch(arguments) or 0
     except Error as error:
         return fail(error, as_json=as_json)
     except UsageError as error:
@@ -66,3 +62,11 @@ def _exit_code(arguments: list[str], *, as_json: bool) -> int:
     if as_json and code > _SIGNALLED:
         print_failure(f"interrupted by {signal.Signals(code - _SIGNALLED).name}", code)
     return int(code)
+
+
+def _dispatch(arguments: list[str]) -> Any:
+    """A command is entered directly: for `--version`, typer would import pydantic, and help would wait for that."""
+    group: Any = typer.main.get_command(app)
+    if arguments and (named := group.commands.get(arguments[0])):
+        return named.main(arguments[1:], f"tc-onnx {arguments[0]}", standalone_mode=False, **_SETTINGS)
+    return group.main(arguments, "tc-onnx", standalone_mode=False)

@@ -1,6 +1,5 @@
 """`tc-onnx doctor`."""
 
-import sys
 from dataclasses import asdict
 
 from tc_onnx.cli import flags
@@ -16,13 +15,15 @@ def doctor(out: Output, cache_dir: flags.CacheDir = None) -> None:
     from tc_onnx.report.rows import show_rows
 
     with out.progress() as progress:
-        progress(f"Trying what {sys.executable} has", None)
+        progress("Trying the compiler, ONNX Runtime and the driver", None)
         found = list(findings(cache_folder(cache_dir)))
     rows = []
     for finding in found:
         rows.append((finding.name, f"{finding.status}: {finding.detail}"))
         if finding.mend:
             rows.append(("", finding.mend))
-    problems = [f"{each.name}: {each.detail}. {each.mend}" for each in found if each.status == "problem"]
-    failure = RunError("\n".join(problems)) if problems else None
+    problems = [each for each in found if each.status == "problem"]
+    in_full = "\n".join(f"{each.name}: {each.detail}. {each.mend}" for each in problems)
+    in_brief = f"to be mended: {', '.join(each.name for each in problems)}"  # the table says how
+    failure = RunError(in_full if out.quiet or out.as_json else in_brief) if problems else None
     out.answer({"checks": list(map(asdict, found))}, lambda: show_rows(rows), failure)

@@ -23,7 +23,7 @@ Winograd = Annotated[bool, Option(help="Let convolutions on a CPU use Winograd's
 Shapes = Annotated[list[str] | None, Option(metavar="NAME:1x128 ...", help="Pin inputs' shapes.")]
 Dims = Annotated[list[str] | None, Option(metavar="NAME=N|NAME=LO:HI", help="Pin a dimension, or tune for a range.")]
 OpenDims = Annotated[list[str] | None, Option(metavar="NAME=N|NAME=LO:HI", help="Sizes for an open dimension.")]
-TunedThreads = Annotated[int | None, Option(metavar="N", help="Default: the number that it was tuned for.")]
+TunedThreads = Annotated[int | None, Option(metavar="N", help="Default: as tuned for, up to all cores.")]
 CacheDir = Annotated[Path | None, Option(metavar="DIR", help="Where tuning records are kept.")]
 Atol = Annotated[float | None, Option(metavar="X", help="How far an output's element may be off.")]
 Rtol = Annotated[float | None, Option(metavar="X", help="And by this fraction of its value besides.")]

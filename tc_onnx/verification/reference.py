@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tc_onnx.accuracy import holds_floats, relative_error
+from tc_onnx.accuracy import holds_floats
 from tc_onnx.errors import InputError
 from tc_onnx.graph.model import Model
 from tc_onnx.graph.pinning import format_shape
@@ -76,9 +76,6 @@ class Reference:
         """The same for a model that is open already. It must run as it is, even if random nodes must then be cut."""
         results = [session.run(None, feed) for feed in self.feeds]
         return self.results(path, options, provider) if self.random_outputs else results
-
-    def largest_error(self, results: Sequence[list[Any]]) -> float:
-        return relative_error(results, [run.outputs for run in self.runs])
 
     def _draw(self, random: Sequence[str], feed: Feed, seed: int) -> Run:
         names = list(dict.fromkeys([*random, *self.model.outputs]))

@@ -208,8 +208,25 @@ def test_with_a_provider_races_decide_what_is_kept(provider, script, tmp_path, m
 
 def test_bench_races_on_the_gpu(bundle, provider, command):
     status, output, _ = command("bench", str(bundle), "--rounds", "3")
-    assert (status, provider) == (0, [("1", True), ("1", False)])
-    assert "3 alternating rounds on the GPU" in output
+    assert (status, provider) == (0, [("1", True), ("1", True), ("1", False)])
+    assert re.search("3 alternating rounds on the GPU.*is like the one tuned for", output, re.S)
+
+
+def test_verify_allows_for_tf32_on_a_bundle_that_was_built_without_its_gpu(standin, provider, command):
+    standin.install()
+    assert command("optimize", "model.onnx", "--cuda-arch", "sm_90", "--budget", "0", "--keep-all")[0] == 0
+    standin.install("sm_90")
+    status, output, _ = command("verify", "model.tc", "--json")
+    assert status == 0
+    assert 0 < json.loads(output)["largest_error"] < json.loads(output)["tolerance"]["of_largest"] == tolerance(11)
+
+
+def test_doctor_finds_the_gpu_and_says_how_to_get_a_provider(no_provider, gpu, command):
+    status, output, _ = command("doctor", "--json")
+    checks = {check["name"]: check for check in json.loads(output)["checks"]}
+    assert (status, checks["NVIDIA driver"]["status"], checks["CUDA provider"]["status"]) == (0, "ok", "warning")
+    assert f"{gpu.name} ({gpu.architecture})" in checks["GPU"]["detail"]
+    assert "cudnn" in checks["CUDA provider"]["mend"]
 
 
 def test_auto_says_why_it_passes_over_a_gpu(no_provider, tmp_path):
@@ -235,14 +252,16 @@ print([name for name in ("cuda.bindings", "tc_onnx.kernels.cuda.space") if name 
         (["sm_90"], "ONNX Runtime falls back to the CPU here"),
     ],
 )
-def test_where_kernels_cannot_run_load_and_bench_say_why(bundle, standin, no_provider, command, installed, why):
+def test_where_kernels_cannot_run_load_bench_and_verify_say_why(bundle, standin, no_provider, command, installed, why):
     standin.install(*installed)
     with pytest.warns(UserWarning, match=f"runs its original nodes, since .*{why}") as caught:
         assert error_of(tc_onnx.load(bundle)) < 1e-5
     assert caught[0].filename == __file__
-    status, output, errors = command("bench", str(bundle))
-    assert (status, output) == (1, "")
-    assert re.fullmatch(f"error: the bundle's kernels cannot run here, since .*{why}.*\n", errors)
+    for name in ("bench", "verify"):
+        status, output, errors = command(name, str(bundle))
+        assert (status, output) == (1, "")
+        assert re.fullmatch(f"error: the bundle's kernels cannot run here, since .*{why}.*\n", errors)
+        assert ("differs in its GPU" in errors) == (installed != ["sm_90"])
 
 
 def test_on_the_wrong_gpu_the_original_nodes_still_get_the_provider(bundle, standin, provider):
