@@ -38,9 +38,10 @@ def device_code(contents: Contents, toolchain: Toolchain, folder: Path) -> Devic
 
 def _for_cpu(kernels: Sequence[CpuKernel], toolchain: Toolchain, folder: Path) -> DeviceCode:
     instructions = toolchain.host.instructions
-    checks = [f'__builtin_cpu_supports("{feature}")' for feature in instructions.features]
+    checks = [f"cpu_has({feature.upper()})" for feature in instructions.features]
     declarations = [
         render.c_file("runtime.h"),
+        *([c_file("x86_features.h")] if checks else []),
         f'#define TC_INSTRUCTIONS "{instructions.name}"',
         f"#define TC_CPU_IS_CAPABLE ({' && '.join(checks) or 1})",
         # Hidden, so that another bundle's kernel of the same name cannot take its place.

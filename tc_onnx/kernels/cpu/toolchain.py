@@ -1,19 +1,19 @@
 """Finding a C compiler, and building objects and shared libraries with it."""
 
 import hashlib
-import importlib.util
 import os
 import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from tc_onnx.errors import RunError
+from tc_onnx.kernels.cpu import zig
 from tc_onnx.kernels.cpu.target import AARCH64, Target, host_target, this_machine
 
 # Contraction is off so that each operation rounds as written. Kernels ask for each fused multiply-add.
@@ -23,8 +23,6 @@ _FLAGS = ("-std=gnu11", "-O2", "-g0", "-fPIC", "-fwrapv", "-ffp-contract=off", "
 _GCC_FLAGS = ("-fno-tree-ter", "-fno-tree-loop-if-convert")
 # On aarch64 it would also start a tile's loads so early that its accumulators spill.
 _GCC_AARCH64_FLAGS = ("-fno-schedule-insns",)
-_ZIG = (sys.executable, "-m", "ziglang", "cc", "-mcpu=baseline")
-_OLDEST_GLIBC = "2.27"
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Toolchain:
 
     @classmethod
     def find(cls) -> "Toolchain":
-        """The compiler named by `CC`, else the system's, else the one in the `ziglang` package."""
+        """The compiler named by `CC`, else the system's if it is whole, else the one in the `ziglang` package."""
         command = _find_command()
         macros = _macros([*command, "-mcpu=native" if this_machine() == AARCH64 else "-march=native"])
         return cls._of(command, macros, host_target(frozenset(macros)))
@@ -45,8 +43,7 @@ class Toolchain:
     def find_cross(cls, target: Target, folder: Path) -> "Toolchain":
         """The first compiler that can build a library for Linux on the target's architecture."""
         machine = target.instructions.machine
-        triple = f"{machine}-linux-gnu"
-        for command in _cross_commands(triple):
+        for command in _cross_commands(machine):
             with suppress(RunError):
                 if f"__{machine}__" in (macros := _macros(command)):
                     found = cls._of(command, macros, target)
@@ -54,7 +51,7 @@ class Toolchain:
                     found.link([found.compile("#include <pthread.h>\nint probe;", folder)], folder)
                     return found
         raise RunError(
-            f"no C compiler here can build a library for {machine}; install {triple}-gcc with its C library "
+            f"no C compiler here can build a library for {machine}; install {machine}-linux-gnu-gcc with its C library "
             f"(on Debian, crossbuild-essential-{'arm64' if machine == AARCH64 else 'amd64'}), "
             "or run 'pip install ziglang'"
         )
@@ -66,65 +63,87 @@ class Toolchain:
 
     def compile(self, source: str, folder: Path, flags: Sequence[str] = ()) -> Path:
         """An object file in `folder`, named for its content so that nothing is compiled twice."""
-        command = [*self.command, *self.flags, *flags, "-c"]
-        result = folder / f"{_digest([*command, source])}.o"
+        arguments = [*self.flags, *flags, "-c"]
+        result = folder / f"{self._digest(*arguments, source)}.o"
         if not result.exists():
-            with tempfile.TemporaryDirectory(dir=folder) as private:
-                Path(private, "unit.c").write_text(source)
-                _run([*command, "unit.c", "-o", "unit.o"], private)
-                Path(private, "unit.o").replace(result)
+            with _private(folder) as private:
+                (private / "unit.c").write_text(source)
+                _run([*self.command, *arguments, "unit.c", "-o", "unit.o"], private)
+                (private / "unit.o").replace(result)
         return result
 
     def link(self, objects: Sequence[Path], folder: Path, flags: Sequence[str] = ()) -> Path:
         """A shared library in `folder`, named likewise."""
-        command = [*self.command, "-shared", *flags]
-        result = folder / f"{_digest([*command, *(path.name for path in objects)])}.so"
+        arguments = ["-shared", *zig.LINK_FLAGS * zig.is_run_by(self.command), *flags]
+        result = folder / f"{self._digest(*arguments, *(path.name for path in objects))}.so"
         if not result.exists():
-            with tempfile.TemporaryDirectory(dir=folder) as private:
-                _run([*command, *(str(path.resolve()) for path in objects), "-lm", "-o", "unit.so"], private)
-                Path(private, "unit.so").replace(result)
+            with _private(folder) as private:
+                paths = (str(path.resolve()) for path in objects)
+                _run([*self.command, *arguments, *paths, "-lm", "-o", "unit.so"], private)
+                (private / "unit.so").replace(result)
         return result
+
+    def _digest(self, *parts: str) -> str:
+        """It reaches a bundle's names, so it must not depend on where the compiler is installed."""
+        program, *arguments = self.command
+        return hashlib.sha256(repr([Path(program).name, self.version, *arguments, *parts]).encode()).hexdigest()[:16]
 
 
 def _find_command() -> tuple[str, ...]:
-    if chosen := os.environ.get("CC"):
-        return tuple(shlex.split(chosen))
+    if chosen := shlex.split(os.environ.get("CC", "")):
+        return tuple(chosen)
+    packaged = zig.command(this_machine())
     for name in ("gcc", "clang", "cc"):
-        if path := shutil.which(name):
+        if (path := shutil.which(name)) and (not packaged or _builds_libraries((path,))):
             return (path,)
-    if importlib.util.find_spec("ziglang"):
-        return _ZIG
+    if packaged:
+        return packaged
     raise RunError("no C compiler was found; install gcc or clang, or run 'pip install ziglang'")
 
 
-def _cross_commands(triple: str) -> Iterator[tuple[str, ...]]:
-    if chosen := os.environ.get("CC"):
-        yield tuple(shlex.split(chosen))
+def _cross_commands(machine: str) -> Iterator[tuple[str, ...]]:
+    triple = f"{machine}-linux-gnu"
+    if chosen := shlex.split(os.environ.get("CC", "")):
+        yield tuple(chosen)
     if path := shutil.which(f"{triple}-gcc"):
         yield (path,)
     if path := shutil.which("clang"):
         yield path, f"--target={triple}"
         yield path, f"--target={triple}", "-fuse-ld=lld"
-    if importlib.util.find_spec("ziglang"):
-        yield *_ZIG, f"--target={triple}.{_OLDEST_GLIBC}"
+    if packaged := zig.command(machine):
+        yield packaged
+
+
+@cache
+def _builds_libraries(command: tuple[str, ...]) -> bool:
+    """A compiler may be there without its assembler, its linker or the C library's headers."""
+    with suppress(RunError), tempfile.TemporaryDirectory() as folder, _private(Path(folder)) as private:
+        (private / "unit.c").write_text("#include <pthread.h>\nint probe;")
+        _run([*command, "-fPIC", "-shared", "unit.c", "-lm", "-o", "unit.so"], private)
+        return True
+    return False
 
 
 def _macros(command: Sequence[str]) -> dict[str, str]:
-    definitions = (line.split(maxsplit=2) for line in _run([*command, "-dM", "-E", "-x", "c", os.devnull]).splitlines())
-    return {name: "".join(value).strip('"') for _, name, *value in definitions}
+    with tempfile.TemporaryDirectory() as folder, _private(Path(folder)) as private:
+        lines = _run([*command, "-dM", "-E", "-x", "c", os.devnull], private).splitlines()
+    return {name: "".join(value).strip('"') for _, name, *value in (line.split(maxsplit=2) for line in lines)}
 
 
-def _run(command: Sequence[str], folder: str | None = None) -> str:
+@contextmanager
+def _private(folder: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(dir=folder) as name:
+        yield Path(name)
+
+
+def _run(command: Sequence[str], private: Path) -> str:
+    environment = os.environ | zig.caches(private, private.parent) if zig.is_run_by(command) else None
     try:
         done = subprocess.run(
-            command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+            command, cwd=private, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
         )
     except OSError as error:
         raise RunError(f"the C compiler '{command[0]}' cannot be run: {error.strerror}") from None
     if done.returncode:
         raise RunError(f"the C compiler '{command[0]}' failed:\n{done.stderr[:2000].strip()}")
     return done.stdout
-
-
-def _digest(parts: Sequence[str]) -> str:
-    return hashlib.sha256(repr(list(parts)).encode()).hexdigest()[:16]
