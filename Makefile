@@ -3,16 +3,18 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 BENCH_READY := $(VENV)/.bench-installed
+ORT_CPP := .ort-cpp
 CARRIED := .gpu-packages
 GPU_CHECK_JSON ?= gpu-check.json
 
-.PHONY: demo test test-slow fuzz test-onnx operator-table test-pycuda bench gpu-check gpu-packages setup setup-bench
+.PHONY: demo test test-slow test-deployment fuzz test-onnx operator-table test-pycuda bench gpu-check gpu-packages setup setup-bench
 
 # Fetches MiniLM, optimises it for 128 tokens, and prints the speed-up.
 demo: $(READY)
 	$(BIN)/tc-onnx optimize "$$($(BIN)/python models/minilm.py)" -o minilm.tc --dim batch_size=1 --dim sequence_length=128
 
 test: $(READY)
+	-@if command -v micromamba > /dev/null; then $(MAKE) --silent $(ORT_CPP)/.installed; fi
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -22,6 +24,11 @@ test: $(READY)
 # Downloads models, and installs the package into fresh environments. SmolLM2's tests need `make setup-bench`.
 test-slow: $(READY)
 	$(BIN)/pytest -m slow
+
+# The C++ example and our declarations of ONNX Runtime's interface, against its real library and header, which
+# micromamba fetches. `make test` skips these where there is no micromamba.
+test-deployment: $(READY) $(ORT_CPP)/.installed
+	$(BIN)/pytest tests/deployment
 
 # Runs each of ONNX's own operator tests through a bundle. CASES="conv pool" keeps those with such names.
 test-onnx: $(READY)
@@ -49,6 +56,7 @@ bench: $(BENCH_READY)
 	$(BIN)/python -m benchmarks.open_sizes
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.layers
+	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.onnx_loop
 	$(BIN)/python -m benchmarks.farm
 	$(BIN)/python -m benchmarks.lifting
@@ -73,6 +81,11 @@ setup-bench: $(BENCH_READY)
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(ORT_CPP)/.installed:
+	rm -rf $(ORT_CPP)
+	micromamba create --yes --quiet --prefix ./$(ORT_CPP) --override-channels -c conda-forge 'onnxruntime-cpp>=1.18=*cpu'
 	touch $@
 
 # OpenVINO needs only NumPy. Its other dependency is its telemetry.

@@ -28,7 +28,7 @@ _ANSWER_SECONDS = 10  # for the scheduler
 _SILENT_SECONDS = 30  # without a heartbeat, after which a worker is lost; Dask itself waits for minutes
 _VACANT_SECONDS = 20  # for a worker to join, or to be restarted, while there is none
 _LEAVE_SECONDS = 5
-_WATCH_SECONDS = 0.25
+_WATCH_SECONDS = 0.5
 
 
 class WorkerLost(Exception):

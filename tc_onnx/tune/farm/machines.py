@@ -16,6 +16,7 @@ from tc_onnx.kernels.cuda.driver import find_gpu
 from tc_onnx.kernels.cuda.target import Gpu
 from tc_onnx.tune import cpu, cuda
 from tc_onnx.tune.keys import GENERATOR_VERSION
+from tc_onnx.tune.turns import Turns
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ async def report(clients_version: str) -> Machine:
 
 
 def _survey() -> Machine:
+    if not os.access(Turns.folder, os.W_OK):
+        raise RunError(f"it cannot write to {Turns.folder}, where the workers of a host take turns")
     first_gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "").partition(",")[0].strip() or "0"
     machine = Machine(_host(), available_cores(), this_machine(), first_gpu)
     with suppress(Error):
