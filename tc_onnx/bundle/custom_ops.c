@@ -70,7 +70,7 @@ static ort_status *work_out_numbers(const op_run *call) {
     int verdict = numbers->work_out(call->numbers);
     if (verdict == TC_SIZES_TOO_SMALL) return misfit(call, "are too small: a result would have a negative size");
     if (verdict == TC_SIZES_DISAGREE)
-        return misfit(call, "disagree: they do not broadcast, or give a Reshape a 0 that would copy another size");
+        return misfit(call, "disagree: they do not broadcast, do not suit a layer, or give a Reshape a 0 to copy");
     if (verdict == TC_SIZES_TOO_LARGE)
         return misfit(call, "are too large: an open size must be below 2^31, as must an open tensor's count on a GPU");
     return NULL;

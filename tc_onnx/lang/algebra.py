@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tc_onnx.lang.dtypes import BOOL, INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Var, call, const, index
 from tc_onnx.lang.linear import Linear, factors
+from tc_onnx.lang.operators import COMPARISONS
 
 Bounds = tuple[float, float]  # inclusive; whole numbers or infinities
 
@@ -118,6 +119,8 @@ class Simplifier:
                 return other if fixed.value == (expr.op == "and") else fixed
             case Call(op, (Const(a), Const(b))) if op in _ARITHMETIC and expr.dtype.kind in "iu":
                 return expr if op in ("div", "mod") and b == 0 else const(_ARITHMETIC[op](a, b), expr.dtype)
+            case Call(op, (Const(a), Const(b))) if op in COMPARISONS:
+                return const(getattr(operator, op)(a, b), BOOL)
             case Call("not", (Const(holds),)):
                 return const(not holds, BOOL)
             case Call("checked", (subscript, extent)) if self.within(subscript, extent):

@@ -84,6 +84,8 @@ INDEX = INT64
 _INTEGERS = [DType(f"{name}{bits}", name[0], bits) for name in ("int", "uint") for bits in (8, 16, 32, 64)]
 _ALIASES = {"float16": HALF, "float32": FLOAT, "float64": DOUBLE}
 BY_NAME = {dtype.name: dtype for dtype in (BOOL, *_INTEGERS, HALF, BFLOAT16, FLOAT, DOUBLE)} | _ALIASES
+# What other languages' names stand for, so that an error can say.
+MEANT = {"int": "int32", "long": "int64", "byte": "uint8", "fp16": "half", "bf16": "bfloat16"}
 
 
 def promote(a: DType, b: DType) -> DType:

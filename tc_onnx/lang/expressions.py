@@ -11,7 +11,7 @@ from lark import Tree
 
 from tc_onnx.errors import InputError
 from tc_onnx.lang.algebra import Simplifier, is_call
-from tc_onnx.lang.dtypes import BOOL, BY_NAME, FLOAT, INDEX, INT32, INT64, DType
+from tc_onnx.lang.dtypes import BOOL, BY_NAME, FLOAT, INDEX, INT32, INT64, MEANT, DType
 from tc_onnx.lang.formulas import FORMULAS, expand
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Tensor, Var, call, cast, const, index, select
 from tc_onnx.lang.operators import BUILTINS, INFIX, PREFIX
@@ -110,7 +110,8 @@ class Scope:
         if name in self.tensors or name in self.values:
             return self._read(name, arguments)
         if name not in FUNCTIONS:
-            similar = get_close_matches(name, [*self.tensors, *BY_NAME, *sorted(FUNCTIONS)], n=1, cutoff=0.7)
+            known = [*self.tensors, *BY_NAME, *sorted(FUNCTIONS)]
+            similar = get_close_matches(MEANT.get(name, name), known, n=1, cutoff=0.7)
             advice = f"did you mean '{similar[0]}'?" if similar else "make it an input, or write it first"
             raise InputError(f"'{name}' is neither a builtin nor a tensor that is defined by now; {advice}")
         if not arguments:

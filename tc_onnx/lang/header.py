@@ -7,10 +7,8 @@ from typing import Any
 from lark import Token, Tree
 
 from tc_onnx.errors import InputError
-from tc_onnx.lang.dtypes import BY_NAME, INDEX, DType
+from tc_onnx.lang.dtypes import BY_NAME, INDEX, MEANT, DType
 from tc_onnx.lang.syntax import Syntax, blame
-
-_MEANT_TYPES = {"int": "int32", "long": "int64", "byte": "uint8", "fp16": "half", "bf16": "bfloat16"}
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class Header:
 def _declaration(source: str, type_name: Token, dimensions: Any, name: Token) -> Declaration:
     if type_name not in BY_NAME:
         with blame(source, type_name):
-            meant = [_MEANT_TYPES[type_name]] if type_name in _MEANT_TYPES else BY_NAME
+            meant = [MEANT[type_name]] if type_name in MEANT else BY_NAME
             raise InputError(f"'{type_name}' is not a type; write {' or '.join(meant)}")
     dtype = BY_NAME[type_name]
     return Declaration(name, dtype, dimensions.children if dimensions else (), dtype == INDEX and not dimensions)

@@ -25,6 +25,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "div": lambda a, b: a / b if a.dtype.kind == "f" else a // b,
     "trunc_div": lambda a, b: a // b + (np.fmod(a, b) != a % b),
     "round": lambda x: np.copysign(np.trunc(x) + np.trunc(2 * np.modf(x)[0]), x),
+    "pow": np.float_power,  # `power` takes a root for an exponent of 0.5, which differs from C at -inf
     "fma": lambda a, b, c: a * b + c,
     "erf": np.vectorize(math.erf, otypes=[float]),
     "erfc": np.vectorize(math.erfc, otypes=[float]),

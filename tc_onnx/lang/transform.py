@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from tc_onnx.errors import InputError
-from tc_onnx.lang.algebra import Simplifier, is_division
+from tc_onnx.lang.algebra import Simplifier, is_call, is_division
 from tc_onnx.lang.ir import Comprehension, Const, Expr, Read, Statement, Tensor, Var, call, index, number
 from tc_onnx.lang.printer import format_expression
 from tc_onnx.lang.traverse import rewrite_reads, substitute, walk
@@ -81,4 +81,6 @@ def value_of(extent: Expr, sizes: Mapping[str, int]) -> int:
     value = Simplifier()(substitute(extent, {v: index(sizes[v.name]) for v in extent.variables}))
     if any(is_division(node) and node.operands[1] is index(0) for node in walk(value)):
         raise InputError(f"'{format_expression(extent)}' divides by zero at these sizes")
+    if any(is_call(node, "checked") for node in walk(value)):
+        raise InputError(f"a check in '{format_expression(extent)}' fails at these sizes")
     return number(value)

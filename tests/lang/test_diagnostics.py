@@ -32,6 +32,7 @@ IN_STATEMENTS = [
     # Names
     ("@Y(p) = X(p) + eps", "if 'eps' is no index, declare it, as in the parameter 'float eps'"),
     ("Y(p) = X(p) + @Missing(p)", "'Missing' is neither a builtin nor a tensor .*; make it an input"),
+    ("Y(p) = @int(X(p))", "did you mean 'int32'"),
     ("Y(p) = @Stop(p)", "did you mean 'Step'"),
     ("Y(p) = X(p) + @Y(p)", "write it first"),
     ("Y(p) = X(p) * @U.0", "'U' is not a tensor"),

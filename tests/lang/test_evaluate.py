@@ -92,3 +92,8 @@ def test_a_gather_out_of_range_is_an_error():
 def test_arrays_that_do_not_fit(arrays, message):
     with pytest.raises(InputError, match=message):
         run("def f(float(N) X, float(N) Z) -> (Y) { Y(i) = X(i) + Z(i) }", *arrays)
+
+
+def test_a_power_of_a_half_is_no_square_root():
+    comprehension = parse("def f(float(N) X) -> (Y) { Y(i) = pow(X(i), 0.5) }")["f"]
+    assert evaluate(comprehension, [np.array([-np.inf, 4], np.float32)])[0].tolist() == [np.inf, 2]

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tc_onnx.errors import InputError, RunError
+from tc_onnx.lang.evaluate import evaluate
 from tc_onnx.lang.parser import parse
 from tc_onnx.lang.ranges import check_preconditions
 from tc_onnx.lang.syntax import SourceError
@@ -21,6 +22,8 @@ def at_sizes(body, **sizes):
     ("body", "shape"),
     [
         ("Y(p) +=! X(p + t) * F(t)", (9,)),
+        ("Y(p) = X(p + (1 > 0 ? 2 : 3))", (9,)),
+        ("Y(p) = X(p) where p in 0:(1 > 0 ? 2 : 3)", (2,)),
         ("Y(o, p) +=! A(c, 2 * p + t) * W(o, c, t)", (4, 5)),
         ("Y(c, p) max=! A(c, 3 * p + u) where u in 0:2", (2, 4)),
         ("Y(p) = X(4 * p)", (3,)),
@@ -79,7 +82,6 @@ def test_a_last_window_that_does_not_fit_is_left_out():
         ("Y +=! gain * k", "'k'"),
         ("Y(p) = X(p + abs(M - N))", "'p'"),
         ("Y(p) = X(p + int64(sqrt(N)))", "'p'"),
-        ("Y(p) = X(p + (1 > 0 ? 2 : 3))", "'p'"),
     ],
 )
 def test_ranges_that_cannot_be_inferred(body, names):
@@ -115,3 +117,10 @@ def test_a_gather_is_checked(execute):
     for stray in (4, -1):
         with pytest.raises(RunError, match="out of range"):
             execute(source, table, np.int32([3, stray]))
+
+
+def test_a_check_in_a_bound_that_fails_is_an_error():
+    comprehension = parse("def f(float(N) X) -> (Y) { Y(p) = X(0) where p in 0:checked(N, 3) }")["f"]
+    assert evaluate(comprehension, [normal(2)])[0].shape == (2,)
+    with pytest.raises(InputError, match=r"a check in 'checked.N, 3.' fails"):
+        evaluate(comprehension, [normal(3)])
