@@ -1,11 +1,14 @@
 """Triangular and symmetric products, and products with vectors that share a matrix."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from tc_onnx.accuracy import relative_error
 from tc_onnx.fuse.policy import Appetite
 from tc_onnx.kernels.cpu.band_loops import Band
+from tc_onnx.kernels.cpu.kernel import generate
 from tc_onnx.kernels.cpu.space import Schedules
 from tc_onnx.kernels.cpu.target import typical_target
 from tc_onnx.lang.printer import format_expression
@@ -89,6 +92,16 @@ def test_products_on_both_sides_of_a_matrix(runner, height, body, function, swee
     comprehension, fusion = planned(BOTH_SIDES.format(height), "Q, S", body)
     assert sum("A" in call.inputs for call in fusion.calls) == sweeps
     assert_gives(runner, comprehension, fusion, function)
+
+
+def test_rows_of_a_matrix_beyond_the_cache(runner):
+    host = replace(runner.toolchain.host, caches=(1 << 10, 4 << 10, 1 << 20))
+    workload = workload_of("def f(double(103, 77) A, double(77) X) -> (Y) { Y(i) +=! A(i, j) * X(j) }")
+    a, x = np.random.default_rng(0).standard_normal((103, 77)), np.arange(77.0)
+    for blocks, rows in ((1, 4), (3, 3), (6, 2)):
+        schedule = {"tasks": 2, "blocks0": blocks, "0.rows": rows, "0.vectors": 2}
+        assert Schedules(workload, host).tiling(schedule).nests[0].spreads_rows
+        assert relative_error(runner.run(generate(workload, host, schedule), [a, x]), [a @ x]) < 1e-13
 
 
 def test_sweeps_that_wait_for_each_other(runner):

@@ -291,8 +291,8 @@ class StageLoops:
         if (row := self.roles.row) is None:
             yield [point]
             return
-        for block in self._blocks(row, self.nest.rows):
-            yield [point | {row: block.start + n} for n in range(block.size)]
+        for block in self._blocks(row, self.nest.rows, spreads=self.nest.spreads_rows):
+            yield [point | {row: block.start + n * block.stride} for n in range(block.size)]
 
     def _columns(self) -> Iterator[list[_Cell]]:
         if (lane := self.roles.lane) is None:
@@ -305,9 +305,9 @@ class StageLoops:
                 for n in range(0, block.size, lanes)
             ]
 
-    def _blocks(self, variable: Var, size: int, unit: int = 1) -> Iterator[Block]:
+    def _blocks(self, variable: Var, size: int, unit: int = 1, *, spreads: bool = False) -> Iterator[Block]:
         outer = self._unroll
-        for block in blocks(self.builder, self.spans[variable], size, unit, stem=variable.name):
+        for block in blocks(self.builder, self.spans[variable], size, unit, stem=variable.name, spreads=spreads):
             self._unroll = min(outer, _RARE_UNROLL) if block.is_rare else outer
             yield block
         self._unroll = outer

@@ -16,6 +16,7 @@ A kernel runs tile by tile over the axes that its stages share. Counts hold at t
 """
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -26,7 +27,7 @@ from tc_onnx.kernels.cpu.straighten import with_one_row_index, without_switches,
 from tc_onnx.kernels.cpu.target import Target
 from tc_onnx.kernels.cpu.vector_types import VECTOR_TYPES, lanes_of
 from tc_onnx.kernels.layouts import Panels
-from tc_onnx.kernels.structure import Stage, stages
+from tc_onnx.kernels.structure import Stage, as_contraction, stages
 from tc_onnx.kernels.workload import Schedule, Space, Workload, up_to
 from tc_onnx.lang.algebra import Simplifier, product
 from tc_onnx.lang.dtypes import DType
@@ -61,6 +62,7 @@ class Nest:
     has_masks: bool = False
     gathers: tuple[Read, ...] = ()  # that are fetched for the next row
     band: Band = field(default_factory=Band)
+    spreads_rows: bool = False  # far apart, so that each is a part of one long stream
 
     @property
     def vector(self) -> DType:
@@ -116,7 +118,8 @@ class Schedules:
         self.axis_extents = [self.extents[0][variable] for variable in self.stages[0].axes]
         self.points = Simplifier()(sum(map(_points, plain), index(0)))
         self._fewest_tasks = min(ENOUGH_TASKS, workload.estimate(self.points) // POINTS_WORTH_A_TASK)
-        self._fewest_tiles = max(self._fewest_tasks, self._tiles_that_bound_scratch())
+        self._matrices = list(map(self._large_matrix, self.stages, self.roles))
+        self._fewest_tiles = max(self._fewest_tasks, self._tiles_that_bound_scratch(), self._tiles_that_keep_rows())
         self.streams = self._streams()
         self.space = self._space() | {knob: (choice,) for knob, choice in workload.fixed}
 
@@ -151,9 +154,21 @@ class Schedules:
         stages_right = roles.contraction is not None and not roles.packable and copies == 1
         prefetch = schedule.get(f"{number}.prefetch", 0)
         lanes, has_masks = lanes_of(stage.root.target.dtype, self.target.lanes), self.target.instructions.has_masks
-        gathers, band = self.gathers[number], self.bands[number]
+        gathers, band, spreads = self.gathers[number], self.bands[number], bool(self._matrices[number])
         return Nest(
-            stage, roles, lanes, rows, vectors, unroll, stages_right, prefetch, strands, has_masks, gathers, band
+            stage,
+            roles,
+            lanes,
+            rows,
+            vectors,
+            unroll,
+            stages_right,
+            prefetch,
+            strands,
+            has_masks,
+            gathers,
+            band,
+            spreads,
         )
 
     def _other_order(self) -> tuple[int, ...]:
@@ -167,8 +182,24 @@ class Schedules:
         """Temporaries that overflow the cache get only so many rows, so attention's grow with its length alone."""
         outputs = self.workload.comprehension.outputs
         held = {element.tensor for stage in self.stages for element, _ in stage.stores}.difference(outputs)
-        nbytes = sum(self.workload.estimate(product(tensor.shape)) * tensor.dtype.itemsize for tensor in held)
+        nbytes = sum(map(self._bytes, held))
         return min(nbytes // self.target.caches[1], math.prod(self.axis_extents) // _ROWS_BEYOND_CACHE)
+
+    def _large_matrix(self, stage: Stage, roles: Roles) -> Tensor | None:
+        """One that overflows a core's cache, and with whose rows the stage takes dot products."""
+        contraction = as_contraction(stage.root) if roles.family is Family.REDUCTION else None
+        if contraction is None or not isinstance(contraction.right, Read):
+            return None
+        return contraction.right.tensor if self._bytes(contraction.right.tensor) > self.target.caches[1] else None
+
+    def _tiles_that_keep_rows(self) -> int:
+        """Where a second stage reads such a matrix too, it is to find the tile's rows in cache."""
+        readers = Counter(read.tensor for stage in self.stages for read in reads(stage.root.value))
+        nbytes = sum(self._bytes(matrix) for matrix in set(self._matrices) if matrix and readers[matrix] > 1)
+        return math.ceil(2 * nbytes / self.target.caches[1])
+
+    def _bytes(self, tensor: Tensor) -> int:
+        return self.workload.estimate(product(tensor.shape)) * tensor.dtype.itemsize
 
     def _streams(self) -> dict[Tensor, int]:
         """The tensors around a product that are too large to stay in a core's cache, with their bytes."""
@@ -176,7 +207,7 @@ class Schedules:
         if not any(roles.contraction for roles in self.roles):
             return {}
         tensors = (x for x in (*comprehension.inputs, *comprehension.outputs) if x not in workload.constants)
-        sizes = {x: workload.estimate(product(x.shape)) * x.dtype.itemsize for x in tensors if x.dtype in VECTOR_TYPES}
+        sizes = {x: self._bytes(x) for x in tensors if x.dtype in VECTOR_TYPES}
         return {tensor: nbytes for tensor, nbytes in sizes.items() if nbytes > self.target.caches[1] // 2}
 
     def _space(self) -> Space:

@@ -24,20 +24,25 @@ class Block:
     size: int
     count: Expr | None = None  # the steps that are real, if only the running kernel knows
     is_rare: bool = False  # whether only some sizes need it, so that its code had better be short
+    stride: Expr | int = 1  # from each step to the next
 
 
 def blocks(
-    builder: Builder, span: Span, size: int, unit: int = 1, *, stem: str, halves: bool = True
+    builder: Builder, span: Span, size: int, unit: int = 1, *, stem: str, halves: bool = True, spreads: bool = False
 ) -> Iterator[Block]:
     """Opens a loop over whole blocks, then places for the remainder.
 
     The remainder of a known extent is one smaller block. That of an open extent is a loop of single steps, or with
     `halves`, at most one block each of ..., 4, 2 and 1 units, and then a part of a unit.
+    With `spreads`, a whole block takes a step from each of several strands of the span.
     The caller emits into the open scope, so it must run the generator to its end.
     """
     if builder.simplify.bounds(span.count)[1] >= size:
         with builder.loop(stem, span.count // size) as block:
-            yield Block(span.start + block * size, size)
+            if spreads:
+                yield Block(span.start + block, size, stride=span.count // size)
+            else:
+                yield Block(span.start + block * size, size)
     remainder = builder.simplify(span.extent % size)
     if remainder is index(0):
         return
