@@ -96,6 +96,7 @@ def test_a_kernel_at_the_ridge_lies_where_the_roofs_meet():
     ticks = {label.text: label for label in section.all("text")}
     assert (place(ridge, "cx"), place(lower, "cy")) == (place(ticks["10"], "x"), place(ticks["10 G"], "y"))
     assert "roofs are estimates" in section.text
+    assert {"10 G", "20 G", "50 G", "100 G"} <= ticks.keys()
 
 
 def test_the_curve_steps_down_at_each_gain():
@@ -136,6 +137,7 @@ def test_a_huge_model_keeps_a_short_overview_and_loses_no_name():
     ]
     assert len(page["roofline"].all("circle")) == 200
     assert len({name.text for nodes in page.all(kind="nodes") for name in nodes.all("bdi")}) == 2200
+    assert "180 other kernels" in page["kernels"].text
     assert "188 other reasons" in page["not-fused"].text
     assert len(page.all(kind="source")) == 83
     assert "See kernels/product_0123abcd.c in the bundle" in page["kernel-200"].text

@@ -14,7 +14,7 @@ _MOST_TICKS = 8
 _MARGIN = 0.1  # of an axis's values, added at each end
 _SLOPE, _FLAT = 10, 20  # as ratios, how much of the roofs shows at least
 _LEAST_RADIUS, _MOST_RADIUS = 3.5, 12  # pixels
-_MOST_LABELS, _LABEL_WIDTH, _LABEL_HEIGHT = 8, 0.12, 0.08
+_MOST_LABELS, _LABEL_WIDTH, _LABEL_HEIGHT = 8, 0.15, 0.05
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,12 @@ class LogAxis:
 
     @property
     def ticks(self) -> list[float]:
-        powers = range(math.ceil(math.log10(self.low)), math.floor(math.log10(self.high)) + 1)
-        return [10.0**power for power in powers[:: max(1, math.ceil(len(powers) / _MOST_TICKS))]]
+        powers = range(math.floor(math.log10(self.low)), math.floor(math.log10(self.high)) + 1)
+        fine, coarse = (
+            [tick for power in powers for digit in digits if self.low <= (tick := digit * 10.0**power) <= self.high]
+            for digits in ((1, 2, 5), (1,))
+        )
+        return fine if len(fine) <= _MOST_TICKS else coarse[:: math.ceil(len(coarse) / _MOST_TICKS)]
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class Roofline(Plot):
     flat_roofs: dict[str, Line]
     sloping_roofs: dict[str, Line]
     dots: list[Dot]
-    labels: dict[Dot, list[int]]  # the numbers under a dot: its own, and those of the dots that it covers
+    clusters: list[list[Dot]]  # of the dearest dots; those in one lie too close to have a label each
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ def roofline(kernels: Sequence[Kernel], peaks: Peaks) -> Roofline | None:
         {name: Line(x(rate / widest), y(rate), 1, y(rate)) for name, rate in peaks.flops.items()},
         {name: sloping(bandwidth) for name, bandwidth in peaks.bytes.items()},
         dots,
-        _labels(dots[:_MOST_LABELS]),
+        _clusters(dots[:_MOST_LABELS]),
     )
 
 
@@ -129,9 +133,9 @@ def curve(record: Record) -> Curve | None:
     )
 
 
-def _labels(dots: Iterable[Dot]) -> dict[Dot, list[int]]:
-    labels: dict[Dot, list[int]] = {}
+def _clusters(dots: Iterable[Dot]) -> list[list[Dot]]:
+    around: dict[Dot, list[Dot]] = {}
     for dot in dots:
-        near = (own for own in labels if abs(own.x - dot.x) < _LABEL_WIDTH and abs(own.y - dot.y) < _LABEL_HEIGHT)
-        labels.setdefault(next(near, dot), []).append(dot.number)
-    return labels
+        near = (own for own in around if abs(own.x - dot.x) < _LABEL_WIDTH and abs(own.y - dot.y) < _LABEL_HEIGHT)
+        around.setdefault(next(near, dot), []).append(dot)
+    return list(around.values())
