@@ -55,7 +55,8 @@ static ort_status *create(const ort_op *op, ort_api api, const void *info, void 
     *node = (struct node){
         ((const wrapper *)op)->inner, NULL, context, next_settings, inputs, outputs, PTHREAD_MUTEX_INITIALIZER,
     };
-    for (size_t n = 0; n < inputs; n++) TRY(ORT_KernelInfoGetConstantInput(info, n, &node->is_constant[n], &value));
+    for (size_t n = 0; n < inputs; n++)
+        TRY(ORT_KernelInfoGetConstantInput_tensor(info, n, &node->is_constant[n], &value));
     return node->op->create(node->op, patched, info, &node->state);
 }
 

@@ -7,7 +7,7 @@
 
 #define ORT_KernelInfo_GetInputCount ORT_FUNCTION(230, ort_status *, const void *, size_t *)
 #define ORT_KernelInfo_GetOutputCount ORT_FUNCTION(231, ort_status *, const void *, size_t *)
-#define ORT_KernelInfoGetConstantInput ORT_FUNCTION(249, ort_status *, const void *, size_t, int *, void **)
+#define ORT_KernelInfoGetConstantInput_tensor ORT_FUNCTION(249, ort_status *, const void *, size_t, int *, void **)
 
 enum { CUDA_NON_BLOCKING = 1, CUDA_CAPTURE_GLOBALLY = 0 }; /* both as in the CUDA provider */
 
