@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tc_onnx.bundle.draft import listing
-from tc_onnx.bundle.manifest import Manifest
+from tc_onnx.bundle.manifest import Manifest, refuse_newer
 from tc_onnx.bundle.scratch import scratch_folder, set_aside
 from tc_onnx.errors import InputError
 
@@ -25,6 +25,7 @@ def require_replaceable(destination: Path, model: Path) -> None:
         if Path(os.path.realpath(path)).is_relative_to(destination.resolve()):
             raise InputError(f"{refusal}: the bundle would replace {role}; choose another with -o")
     if present := listing(destination):
+        refuse_newer(destination)
         try:
             foreign = set(present) - set(Manifest.read(destination).files)
         except InputError:

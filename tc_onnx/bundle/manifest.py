@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from types import UnionType
@@ -17,7 +18,7 @@ REPORT = "report.html"
 
 @dataclass(frozen=True)
 class Manifest:
-    """`docs/bundle.md` describes each field."""
+    """`docs/bundle-format.md` describes each field."""
 
     library: str | None
     original: str
@@ -56,8 +57,7 @@ class Manifest:
         path = folder / FILE_NAME
         try:
             data: Mapping[str, Any] = json.loads(path.read_bytes())
-            if data["format"] != FORMAT:
-                raise InputError(f"'{folder}' has bundle format {data['format']}; this tc-onnx reads format {FORMAT}")
+            _require_format(folder, data["format"])
             manifest = cls(**{name: data[name] for name in cls.__dataclass_fields__ if name in data})
             if not manifest._is_well_formed():
                 raise TypeError
@@ -79,6 +79,19 @@ class Manifest:
             and all(refusal.keys() >= {"node", "operator", "reason"} for refusal in self.refusals)
             and all(_fits(kernel["name"], str) and _fits(kernel["calls"], list[list[str]]) for kernel in self.kernels)
         )
+
+
+def refuse_newer(folder: Path) -> None:
+    """For those who can do without a manifest that is missing or damaged."""
+    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+        _require_format(folder, json.loads((folder / FILE_NAME).read_bytes())["format"])
+
+
+def _require_format(folder: Path, number: Any) -> None:
+    if number > FORMAT:
+        raise InputError(f"'{folder}' has bundle format {number}; this tc-onnx reads format {FORMAT}, and is too old")
+    if number != FORMAT:
+        raise ValueError
 
 
 def _fits(value: Any, kind: Any) -> bool:

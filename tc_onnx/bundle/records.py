@@ -26,6 +26,7 @@ def records_in(source: Path, *, strict: bool = False) -> list[Entry]:
         raise InputError(f"cannot read tuning records from '{source}': there is no such bundle or file")
     if not any((source / name).exists() for name in (manifest.FILE_NAME, FILE_NAME)):
         raise InputError(f"cannot read tuning records from '{source}': it is not a bundle or an exported file")
+    manifest.refuse_newer(source)
     entries: dict[str, Entry] = {}
     for path in (*source.glob(FILE_NAME), *sorted(source.glob("kernels/*.json"))):
         entries = {entry.key.digest: entry for entry in read_entries(path)} | entries
