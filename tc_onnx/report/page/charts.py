@@ -10,6 +10,7 @@ from tc_onnx.report.description import Kernel
 from tc_onnx.report.page.spelling import quantity
 from tc_onnx.tune.records import Record
 
+_SHORTEST, _LONGEST = 1e-15, 1e9  # seconds
 _MOST_TICKS = 8
 _MARGIN = 0.1  # of an axis's values, added at each end
 _SLOPE, _FLAT = 10, 20  # as ratios, how much of the roofs shows at least
@@ -80,7 +81,7 @@ class Curve(Plot):
 
 def roofline(kernels: Sequence[Kernel], peaks: Peaks) -> Roofline | None:
     """Of the kernels that do arithmetic, given with the dearest first."""
-    shown = {n: k for n, k in enumerate(kernels, 1) if k.flops and k.bytes and k.seconds > 0}
+    shown = {n: k for n, k in enumerate(kernels, 1) if k.flops and k.bytes and _can_be_drawn(k.record.seconds)}
     if not shown:
         return None
     points = {n: (k.flops / k.bytes, k.flops / k.record.seconds) for n, k in shown.items()}
@@ -109,7 +110,7 @@ def roofline(kernels: Sequence[Kernel], peaks: Peaks) -> Roofline | None:
 
 def curve(record: Record) -> Curve | None:
     """The best time so far, over the candidates that were tried."""
-    points = [(tried, seconds) for tried, seconds in record.curve if 0 < seconds < math.inf]
+    points = [(tried, seconds) for tried, seconds in record.curve if _can_be_drawn(seconds)]
     if len({tried for tried, _ in points}) < 2:
         return None
     first, last = min(points)[0], max(points)[0]
@@ -131,6 +132,11 @@ def curve(record: Record) -> Curve | None:
         steps,
         gains,
     )
+
+
+def _can_be_drawn(seconds: float) -> bool:
+    """A record from elsewhere may hold any number."""
+    return _SHORTEST < seconds < _LONGEST
 
 
 def _clusters(dots: Iterable[Dot]) -> list[list[Dot]]:

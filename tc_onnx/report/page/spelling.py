@@ -17,12 +17,12 @@ def visible(text: str) -> str:
 
 def figure(value: float) -> str:
     """Three significant digits."""
-    return f"{value:#.3g}".removesuffix(".") if 0 < value < 999 else f"{value:.0f}"
+    return f"{value:#.3g}".removesuffix(".") if value else "0"
 
 
 def quantity(value: float, unit: str, spell: Callable[[float], str] = figure) -> str:
     rounded = float(f"{value:.3g}")
-    power = math.floor(math.log10(rounded) / 3) if rounded > 0 else 0
+    power = math.floor(math.log10(rounded) / 3) if 0 < rounded < math.inf else 0
     position = min(max(_PREFIXES.index("") + power, 0), len(_PREFIXES) - 1)
     scale = 1000.0 ** (position - _PREFIXES.index(""))
     return f"{spell(rounded / scale)} {_PREFIXES[position]}{unit}"
