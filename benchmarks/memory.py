@@ -74,7 +74,7 @@ def usage() -> Usage:
 
 
 def build(folder: Path, sizes: str) -> Path:
-    """A bundle whose kernels use a workspace, scratch and threads, and check an index."""
+    """A bundle whose kernels use a workspace and threads, and check an index. Long inputs also allocate scratch."""
     model, random = onnx.parser.parse_model(_MODEL), np.random.default_rng(0)
     for name, rows in (("words", _WORDS), ("w", _WIDTH)):
         model.graph.initializer.append(onnx.numpy_helper.from_array(random.random((rows, _WIDTH), np.float32), name))

@@ -12,7 +12,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import onnx
-import onnxruntime
 import pytest
 
 import tc_onnx
@@ -125,26 +124,35 @@ def test_the_pages_python_loads_a_bundle(bundle, tmp_path, monkeypatch):
     assert names["session"].run(["y"], {"x": normal(2, 64), "m": normal(3, 3)})[0].shape == (2, 80)
 
 
-@pytest.fixture(params=["all its fields", "nothing else that we know"])
-def newer(request, bundle, tmp_path, monkeypatch):
-    """Opening its library fails the test."""
-    copy = shutil.copytree(bundle, tmp_path / "newer.tc")
-    fields = manifest(copy) if request.param == "all its fields" else {}
-    (copy / "manifest.json").write_text(json.dumps(fields | {"format": 2}))
-    shutil.copy(bundle.with_name("model.onnx"), tmp_path)
+@pytest.fixture(scope="module")
+def telltale(toolchain, tmp_path_factory):
+    """A library that makes the folder `opened` as it is opened."""
+    folder = tmp_path_factory.mktemp("telltale")
+    source = '#include <sys/stat.h>\n__attribute__((constructor)) static void tell(void) { mkdir("opened", 0700); }'
+    return toolchain.link([toolchain.compile(source, folder)], folder)
+
+
+@pytest.fixture
+def watched(bundle, telltale, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-    def guarded(open_library):
-        def checked(self, path, *others, **settings):
-            if "libtc_onnx" in str(path):
-                pytest.fail(f"{path} was opened")
-            return open_library(self, path, *others, **settings)
-
-        return checked
-
-    for owner, name in ((ctypes.CDLL, "__init__"), (onnxruntime.SessionOptions, "register_custom_ops_library")):
-        monkeypatch.setattr(owner, name, guarded(getattr(owner, name)))
+    shutil.copy(bundle.with_name("model.onnx"), tmp_path)
+    copy = shutil.copytree(bundle, tmp_path / "newer.tc")
+    shutil.copy(telltale, copy / manifest(copy)["library"])
     return copy
+
+
+@pytest.fixture(params=["all its fields", "nothing else that we know"])
+def newer(request, watched):
+    fields = manifest(watched) if request.param == "all its fields" else {}
+    (watched / "manifest.json").write_text(json.dumps(fields | {"format": 2}))
+    yield watched
+    assert not watched.with_name("opened").exists()
+
+
+def test_opening_a_library_would_be_noticed(watched):
+    with pytest.raises(tc_onnx.InputError, match="RegisterCustomOps"):
+        tc_onnx.load(watched)
+    assert watched.with_name("opened").exists()
 
 
 def test_load_refuses_a_newer_format(newer):
