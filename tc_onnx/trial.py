@@ -13,10 +13,10 @@ from tc_onnx.bundle.loading import open_bundle, provider_of, why_not_its_kernels
 from tc_onnx.bundle.machine import differences
 from tc_onnx.bundle.manifest import MODEL, Manifest
 from tc_onnx.bundle.registration import require_its_kernels
-from tc_onnx.errors import RunError
+from tc_onnx.errors import InputError, RunError
 from tc_onnx.examination import Original
 from tc_onnx.graph.model import Model
-from tc_onnx.graph.pinning import pin
+from tc_onnx.graph.pinning import pin, shape_of
 from tc_onnx.graph.sessions import CPU, Feed, explained, open_session, session_options
 from tc_onnx.graph.timing import Race, race
 from tc_onnx.kernels.cpu.target import available_cores
@@ -83,6 +83,8 @@ class Trial:
         progress("Running the original", None)
         shapes = {**manifest.input_shapes, **checked_shapes(conditions.input_shapes)}
         dims, ranges = checked_dims(conditions.dims)
+        for name in (dims | ranges).keys() & _pinned_names(model, original):
+            raise InputError(f"the dimension '{name}' was pinned when the bundle was built")
         types = pin(model, shapes, dims, ranges)  # the bundle's own inputs say what is still open
         self._original = Original(original, types, manifest.seed if conditions.seed is None else conditions.seed)
         if conditions.inputs:
@@ -150,6 +152,11 @@ class Trial:
         built = Tolerance(written.get("of_largest") or tolerance(bits), written.get("atol"), written.get("rtol"))
         given = replace(built, atol=self.conditions.atol, rtol=self.conditions.rtol)
         return given if given.is_given else built
+
+
+def _pinned_names(model: Model, original: Model) -> set[int | str]:
+    ours, theirs = ({d for value in each.inputs for d in shape_of(value.type) or ()} for each in (model, original))
+    return theirs - ours
 
 
 def _shapes(feed: Feed) -> Shapes:

@@ -26,12 +26,11 @@ def damage(folder: Path, manifest: Manifest) -> dict[str, str]:
     needed = {MODEL, manifest.original, *filter(None, [manifest.library])}
     needed.update(name for name in manifest.sha256 if name.startswith(MODEL))
     present = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
-    changed = (
-        name for name, written in manifest.sha256.items() if name in present and _checksum(folder / name) != written
-    )
-    return dict.fromkeys(sorted(needed - present), "is missing") | dict.fromkeys(
-        changed, "has changed since it was written"
-    )
+    states = dict.fromkeys(sorted(needed - present), "is missing")
+    for name in sorted(present & manifest.sha256.keys()):
+        if _checksum(folder / name) != manifest.sha256[name]:
+            states[name] = "has changed since it was written"
+    return states
 
 
 def _checksum(path: Path) -> str:

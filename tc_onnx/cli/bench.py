@@ -21,7 +21,7 @@ def bench(
     atol: flags.Atol = None,
     rtol: flags.Rtol = None,
 ) -> None:
-    """Time a bundle against its original graph in fully optimised ONNX Runtime."""
+    """Check a bundle, and time it against its original graph."""
     from tc_onnx.cli import tables
     from tc_onnx.trial import Conditions, Trial
 

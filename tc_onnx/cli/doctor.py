@@ -10,7 +10,7 @@ from tc_onnx.options import cache_folder
 
 @command
 def doctor(out: Output, cache_dir: flags.CacheDir = None) -> None:
-    """Check the compiler, ONNX Runtime, the driver and the GPU, and say how to mend each."""
+    """Check the compiler, ONNX Runtime, the driver and the GPU. Say how to mend each."""
     from tc_onnx.doctor import findings
     from tc_onnx.report.rows import show_rows
 

@@ -39,7 +39,7 @@ def optimize(
     rtol: flags.Rtol = None,
     seed: Annotated[int, Option(metavar="N", help="Seeds the generated inputs and random nodes of the check.")] = 0,
 ) -> None:
-    """Fuse and tune a model, and write a bundle that ONNX Runtime runs."""
+    """Fuse and tune a model into a bundle for ONNX Runtime."""
     from tc_onnx import api
     from tc_onnx.bundle.manifest import Manifest
     from tc_onnx.report import terminal

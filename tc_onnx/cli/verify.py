@@ -20,7 +20,7 @@ def verify(
     rtol: flags.Rtol = None,
     seed: Annotated[int | None, Option(metavar="N", help="Default: the seed that it was built with.")] = None,
 ) -> None:
-    """Check that a bundle is whole, and that its kernels run and are right here."""
+    """Check that a bundle is whole, runs here and is right."""
     from tc_onnx.cli import tables
     from tc_onnx.trial import Conditions, Trial
 

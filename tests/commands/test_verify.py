@@ -47,6 +47,7 @@ def test_bench_times_each_tuned_size_or_the_given_one(run):
     assert timed("--dim", "n=1") == [[2, 1]]
     assert timed("--load-inputs", "real.npz") == [[2, 3]]
     assert "needs 3 dimensions" in run("bench", "bundle.tc", "--input-shapes", "x:2").errors
+    assert "was pinned when the bundle was built" in run("bench", "bundle.tc", "--dim", "batch=3").errors
     assert "does not fit" in run("bench", "bundle.tc", "--input-shapes", "x:3x5x64").errors
 
 
