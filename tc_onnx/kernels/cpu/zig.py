@@ -8,7 +8,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-# It would otherwise build a sanitizer's runtime, and put its debugging tables, with this machine's paths, in a library.
+# zig would otherwise link a debugging build of its runtime, whose tables hold this machine's paths.
 LINK_FLAGS = ("-O2", "-s")
 
 _NAME = "zig"
