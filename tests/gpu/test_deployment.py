@@ -171,7 +171,7 @@ def script(monkeypatch):
     def install(*speedups):
         remaining = list(speedups)
 
-        def race(before, after, feed):
+        def race(before, after, feed, rounds=None):
             assert relative_error(after.run(None, feed), before.run(None, feed)) < tolerance(11)
             ratio = Spread(*[remaining.pop(0)] * 3)
             return Race(ratio, Spread(1, 1, 1), ratio, 9, ratio.median > 1.01)
