@@ -12,6 +12,7 @@ def main() -> None:
     parser.add_argument("--kernels", nargs="+", metavar="NAME", help="only the functions with these names")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--generations", type=int, default=4, help="of each kernel's search")
     arguments = parser.parse_args()
     # A layer takes every core that it may, and OpenBLAS reads its setting when NumPy is imported.
     if hasattr(os, "sched_setaffinity"):
@@ -22,7 +23,7 @@ def main() -> None:
     if "times" in arguments.only:
         times.report(arguments.kernels)
     if "speed" in arguments.only:
-        speed.report(arguments.kernels, arguments.rounds)
+        speed.report(arguments.kernels, arguments.rounds, arguments.generations)
 
 
 if __name__ == "__main__":

@@ -42,14 +42,14 @@ class _Side:
         self.function(*arguments.values())
 
 
-def report(names: Collection[str] | None, rounds: int) -> None:
+def report(names: Collection[str] | None, rounds: int, generations: int) -> None:
     print("| Kernel | gcc | NumPy | Tuned | Against gcc | Against NumPy |\n" + "| --- " * 6 + "|")
     all_gains = []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "polybench.so")
         subprocess.run(["gcc", "-O3", "-march=native", "-shared", "-fPIC", _SOURCE, "-lm", "-o", path], check=True)
         for name in (name for name in LARGE if not names or name in names):
-            times, gains = _measure(name, ctypes.CDLL(str(path)), rounds)
+            times, gains = _measure(name, ctypes.CDLL(str(path)), rounds, generations)
             cells = [*(f"{seconds * 1e3:.{4 if seconds >= 1 else 3}g} ms" for seconds in times), *map(_gain, gains)]
             print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
             all_gains.append(gains)
@@ -57,12 +57,12 @@ def report(names: Collection[str] | None, rounds: int) -> None:
     print(f"| Geometric mean | | | | {' | '.join(means)} |")
 
 
-def _measure(name: str, library: ctypes.CDLL, rounds: int) -> tuple[list[float], list[float]]:
+def _measure(name: str, library: ctypes.CDLL, rounds: int, generations: int) -> tuple[list[float], list[float]]:
     """Each side's median seconds, and the medians of the rounds' ratios of the first two to the last."""
     program = read(_SOURCE.read_text(), Hints(function=name))
     lifted, given = lift(program), arguments_for(program, LARGE[name])
     kernels = LiftedKernels(lifted)
-    kernels.autotune(*given.values())
+    kernels.autotune(*given.values(), generations=generations)
     sides = {"gcc": _compiled(library[name]), "NumPy": _as_numpy(lifted), "tuned": _Side(kernels)}
     _compare(name, sides, given)
 
