@@ -13,8 +13,9 @@ from tc_onnx.graph.loops import Carried, Loop, Stacked
 from tc_onnx.graph.model import Node, subgraphs
 from tc_onnx.graph.node_view import NodeView, Unknown
 from tc_onnx.graph.tables import Graph
-from tc_onnx.graph.trip_counts import TRUE, follow_rounded_limit, trip_count
+from tc_onnx.graph.trip_counts import follow_rounded_limit, trip_count
 from tc_onnx.lang.algebra import Range
+from tc_onnx.lang.conditions import TRUE
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Expr, Var, index
 

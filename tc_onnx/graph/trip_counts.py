@@ -7,16 +7,13 @@ from onnx import TensorProto
 from tc_onnx.graph.model import Node
 from tc_onnx.graph.node_view import Unknown
 from tc_onnx.graph.tables import Graph, expression_array
-from tc_onnx.lang.algebra import Simplifier, is_call
-from tc_onnx.lang.dtypes import BOOL, INDEX
-from tc_onnx.lang.ir import Call, Const, Expr, Var, call, const, index, select
+from tc_onnx.lang.algebra import Simplifier, is_ordering
+from tc_onnx.lang.conditions import TRUE
+from tc_onnx.lang.ir import Const, Expr, Var, call, index, select
 from tc_onnx.lang.traverse import substitute
-
-TRUE = const(True, BOOL)
 
 _NO_LIMIT = 1 << 62  # exporters write the largest integer for a `while`
 _WHOLE_FLOATS = 1 << 24  # up to which a float holds every integer
-_ORDERINGS = ("lt", "le", "gt", "ge")
 
 
 def trip_count(limit: Expr | None, starts: Expr, goes_on: Expr, iteration: Var, simplify: Simplifier) -> Expr:
@@ -62,7 +59,7 @@ def _first_failure(condition: Expr, iteration: Var, simplify: Simplifier) -> Exp
     """The iteration from which on the condition is false. It may be negative."""
     if isinstance(condition, Const):
         return index(0)
-    if isinstance(condition, Call) and _is_ordering(condition):
+    if is_ordering(condition):
         slack = simplify.slack(condition)
         if (step := slack.stride(iteration)) and step < 0:
             return substitute(slack.expr(), {iteration: index(0)}) // -step + 1
@@ -71,9 +68,5 @@ def _first_failure(condition: Expr, iteration: Var, simplify: Simplifier) -> Exp
 
 def _is_the_same(a: Expr, b: Expr, simplify: Simplifier) -> bool:
     """Whether two comparisons hold for the same sizes."""
-    slacks = [simplify.slack(each) for each in (a, b) if isinstance(each, Call) and _is_ordering(each)]
+    slacks = [simplify.slack(each) for each in (a, b) if is_ordering(each)]
     return len(slacks) == 2 and slacks[0] == slacks[1]
-
-
-def _is_ordering(condition: Expr) -> bool:
-    return is_call(condition, *_ORDERINGS) and condition.operands[0].dtype == INDEX

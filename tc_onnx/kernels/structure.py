@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from tc_onnx.lang.algebra import Simplifier, address
+from tc_onnx.lang.conditions import all_of, conjuncts
 from tc_onnx.lang.ir import Call, Comprehension, Const, Expr, Read, Statement, Tensor, Var, call, const, index, select
-from tc_onnx.lang.scatters import all_of, as_scatter, conjuncts
+from tc_onnx.lang.scatters import as_scatter
 from tc_onnx.lang.traverse import reads, rewrite_reads, substitute
 
 Axis = tuple[Var, ...]  # one index of each statement

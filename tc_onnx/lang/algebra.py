@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from tc_onnx.lang.dtypes import BOOL, INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Var, call, const, index
@@ -86,7 +86,7 @@ class Simplifier:
         match condition:
             case Call("and" | "or" as op, (left, right)) if holds == (op == "and"):
                 return self.assuming(left, holds).assuming(right, holds)
-            case Call(op, (left, _)) if op in _ORDERINGS and left.dtype == INDEX:
+            case Call() if is_ordering(condition):
                 slack = self.slack(condition) if holds else self.slack(condition) * -1 - 1
                 match list(slack.terms.items()):
                     case [(Var() as variable, k)] if variable in self.ranges:
@@ -130,7 +130,7 @@ class Simplifier:
                 relies_on_a_check = self.linear(left - right).count(_is_data)  # as `checked(x, 1) == 0` does
                 if (low == high and not relies_on_a_check) or low > 0 or high < 0:
                     return const((low == 0) == (expr.op == "eq"), BOOL)
-            case Call(op, (left, _)) if op in _ORDERINGS and left.dtype == INDEX:
+            case Call() if is_ordering(expr):
                 low, high = self._bounds(self.slack(expr))
                 if low >= 0 or high < 0:
                     return const(low >= 0, BOOL)
@@ -333,6 +333,11 @@ def is_call(expr: Expr, *ops: str) -> bool:
 
 def is_division(expr: Expr) -> bool:
     return is_call(expr, "div", "mod") and expr.dtype == INDEX
+
+
+def is_ordering(expr: Expr) -> TypeGuard[Call]:
+    """Whether it compares indices in a way that has a `slack`."""
+    return is_call(expr, *_ORDERINGS) and expr.operands[0].dtype == INDEX
 
 
 def ravel(subscripts: Sequence[Expr], shape: Sequence[Expr]) -> Expr:

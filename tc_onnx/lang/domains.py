@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
 from typing import Any
 
 from tc_onnx.errors import InputError
 from tc_onnx.lang.algebra import Range, Simplifier, is_call
+from tc_onnx.lang.conditions import all_of
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.expressions import Scope
 from tc_onnx.lang.ir import Const, Expr, Var, call, index
@@ -95,7 +95,7 @@ class Frame:
             reduced=tuple((variable, _length(ranges[variable])) for variable in reduced),
             shifts={variable: variable + starts[variable] for variable in reduced if variable in starts},
             inside=tuple(variable >= starts[variable] for variable in indices if variable in starts),
-            hit=reduce(partial(call, "and"), hits) if hits else None,
+            hit=all_of(hits) if hits else None,
         )
 
     def _refuse_strays(self, values: Sequence[Expr], ranges: Mapping[Var, Range]) -> None:

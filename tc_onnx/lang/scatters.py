@@ -3,14 +3,14 @@
 `H(Bin(i)) +=! X(i)` is the statement `H(b) +=! checked(Bin(i), B) == b ? X(i) : 0`, whose **key** for `b` is `Bin(i)`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial, reduce
 from itertools import permutations
 
 from tc_onnx.lang.algebra import Simplifier, is_call, product, ravel, unravel
+from tc_onnx.lang.conditions import all_of, conjuncts, guarded
 from tc_onnx.lang.dtypes import INDEX
-from tc_onnx.lang.ir import Call, Expr, Reduction, Statement, Tensor, Var, call, identity, select
+from tc_onnx.lang.ir import Expr, Reduction, Statement, Tensor, Var, call, identity, select
 from tc_onnx.lang.traverse import substitute
 
 
@@ -39,8 +39,8 @@ class Scatter:
     def folding(self, target: Tensor, reduction: Reduction, value: Expr) -> Statement:
         """A statement that folds other terms into the same places of another tensor."""
         matches = [call("eq", key, variable) for variable, key in self.keys.items()]
-        for guard in reversed([*self.guards, all_of(matches)] if matches else self.guards):
-            value = select(guard, value, identity(reduction, target.dtype))
+        guards = [*self.guards, all_of(matches)] if matches else self.guards
+        value = guarded(guards, value, identity(reduction, target.dtype))
         return replace(self.statement, target=target, reduction=reduction, value=value)
 
 
@@ -62,17 +62,6 @@ def as_scatter(statement: Statement) -> Scatter | None:
             return replace(scatter, value=substitute(value, scatter.keys))
         guards.append(condition)
     return None
-
-
-def conjuncts(condition: Expr) -> list[Expr]:
-    match condition:
-        case Call("and", parts):
-            return [conjunct for part in parts for conjunct in conjuncts(part)]
-    return [condition]
-
-
-def all_of(conditions: Sequence[Expr]) -> Expr:
-    return reduce(partial(call, "and"), conditions)
 
 
 def _with_key(scatter: Scatter, condition: Expr) -> Iterator[Scatter]:

@@ -9,6 +9,7 @@ from lark import Token
 
 from tc_onnx.errors import InputError
 from tc_onnx.lang.algebra import Range
+from tc_onnx.lang.conditions import guarded
 from tc_onnx.lang.domains import Domain, Frame
 from tc_onnx.lang.dtypes import BOOL, INDEX, INT32, DType, promote
 from tc_onnx.lang.expressions import Scope, shallow
@@ -158,9 +159,7 @@ class Body:
 
 
 def _guarded(domain: Domain, value: Expr, otherwise: Expr) -> Expr:
-    for condition in domain.inside:
-        value = select(condition, value, otherwise)
-    return value
+    return guarded(domain.inside[::-1], value, otherwise)
 
 
 def _element_or(filler: Expr, tensor: Tensor, domain: Domain) -> Expr:

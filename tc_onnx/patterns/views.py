@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from tc_onnx.lang.algebra import Simplifier, product, ravel, unravel
-from tc_onnx.lang.dtypes import BOOL
+from tc_onnx.lang.conditions import TRUE, guarded
 from tc_onnx.lang.ir import Expr, call, const, index, select
 from tc_onnx.patterns.operator import Operator, Pattern, Point, Refused, broadcast, from_the_end, replaced, scalar
 
@@ -39,7 +39,7 @@ def _dropout(op: Operator) -> None:
     op.ignore("ratio", "seed")
     op.result(lambda at: op.input()(*at))
     if op.has_output(1) and op.opset >= _FIRST_OPSET_WITH_A_CERTAIN_DROPOUT_MASK:
-        op.result(lambda _: const(True, BOOL), 1)
+        op.result(lambda _: TRUE, 1)
     else:
         op.dispensable.update(op.node.outputs[1:])
 
@@ -147,10 +147,8 @@ def _pad(op: Operator) -> None:
         inner = {axis: at[axis] - pad for axis, pad in before.items()}
         if mode != "constant":
             return x(*replaced(at, [*inner], [_folded_inside(mode, i, x.shape[axis]) for axis, i in inner.items()]))
-        result: Expr = x(*replaced(at, [*inner], [*inner.values()]))
-        for axis, i in inner.items():
-            result = select(call("and", i >= 0, i < x.shape[axis]), result, filler)
-        return result
+        inside = [call("and", i >= 0, i < x.shape[axis]) for axis, i in reversed(inner.items())]
+        return guarded(inside, x(*replaced(at, [*inner], [*inner.values()])), filler)
 
     op.result(value)
 

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial, reduce
 
 from tc_onnx.graph.slides import Slide, slides
 from tc_onnx.lang.algebra import Simplifier, ceil_div, product, ravel, unravel
+from tc_onnx.lang.conditions import all_of
 from tc_onnx.lang.ir import Expr, Tensor, call, cast, const, identity, index, number, select
 from tc_onnx.patterns.operator import Operator, Pattern, Point, Refused
 from tc_onnx.patterns.reductions import power, root
@@ -32,7 +32,7 @@ def _source(slide: Slide, position: Expr, turn: Expr) -> tuple[Expr, Expr, Expr]
     else:
         place, tap = (shifted - turn * slide.dilation) // slide.stride, turn
         lands = call("eq", (shifted - turn * slide.dilation) % slide.stride, 0)
-    return place, tap, _all([lands, place >= 0, place < slide.size])
+    return place, tap, all_of([lands, place >= 0, place < slide.size])
 
 
 def _turns(slide: Slide) -> Expr:
@@ -40,8 +40,8 @@ def _turns(slide: Slide) -> Expr:
     return index(-(-slide.taps // slide.stride) if slide.dilation == 1 else slide.taps)
 
 
-def _all(conditions: Sequence[Expr]) -> Expr:
-    return reduce(partial(call, "and"), conditions)
+def _on_data(moves: Sequence[Slide], positions: Point) -> Expr:
+    return all_of(holds for p, move in zip(positions, moves, strict=True) for holds in (p >= 0, p < move.size))
 
 
 class _Window:
@@ -56,9 +56,7 @@ class _Window:
 
     def covers(self, positions: Point) -> Expr:
         """Whether there is data at a point, and not padding."""
-        return _all(
-            [holds for p, slide in zip(positions, self.slides, strict=True) for holds in (p >= 0, p < slide.size)]
-        )
+        return _on_data(self.slides, positions)
 
     def read(self, x: Tensor, plane: Point, place: Point, tap: Point, filler: Expr) -> Expr:
         """One tap of the window at `place`, in the plane of one batch and channel."""
@@ -107,7 +105,7 @@ def _by_phases(op: Operator, moves: Sequence[Slide], planes: Sequence[Expr]) -> 
         back = [count - 1 - turn for count, turn in zip(turns, along[1:], strict=True)]
         place = [own - steps for own, steps in zip(rest[::2], back, strict=True)]
         tap = [phase + steps * move.stride for phase, steps, move in zip(rest[1::2], back, moves, strict=True)]
-        inside = _all([holds for p, move in zip(place, moves, strict=True) for holds in (p >= 0, p < move.size)])
+        inside = _on_data(moves, place)
         return select(inside, x(batch, channel, *place), const(0, x.dtype)) * weights(channel, column, *tap)
 
     sums = op.fold("add", shape, [index(depth), *map(index, turns)], term)
@@ -136,7 +134,7 @@ def _by_shares(op: Operator, moves: Sequence[Slide], planes: Sequence[Expr]) -> 
 
     def share(at: Point, turns: Point) -> Expr:
         place, tap, lands = zip(*map(_source, moves, at[3:], turns), strict=True)
-        return select(_all(lands), parts(*at[:3], *tap, *place), const(0, parts.dtype))
+        return select(all_of(lands), parts(*at[:3], *tap, *place), const(0, parts.dtype))
 
     _finish_conv(op, op.fold("add", [*planes, *op.output().shape[2:]], list(map(_turns, moves)), share))
 

@@ -12,8 +12,9 @@ from tc_onnx.kernels.cpu.spans import Span
 from tc_onnx.kernels.layouts import Layout, lower_reads
 from tc_onnx.kernels.structure import Stage
 from tc_onnx.lang.algebra import Simplifier
+from tc_onnx.lang.conditions import all_of
 from tc_onnx.lang.ir import Expr, Statement, Tensor, Var, call, identity
-from tc_onnx.lang.scatters import Scatter, all_of, as_scatter
+from tc_onnx.lang.scatters import Scatter, as_scatter
 
 
 def emit_scatter(

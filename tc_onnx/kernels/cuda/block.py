@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tc_onnx.kernels.cuda.builder import TRUE, ThreadBuilder, all_of, blend
+from tc_onnx.kernels.cuda.builder import ThreadBuilder, blend
 from tc_onnx.kernels.cuda.dimensions import Dimension, Point
 from tc_onnx.kernels.cuda.frame import Frame
 from tc_onnx.kernels.cuda.spreads import Spread
@@ -13,8 +13,9 @@ from tc_onnx.kernels.cuda.tiling import Home, Tiling
 from tc_onnx.kernels.layouts import Layout, Storage, lower_reads
 from tc_onnx.kernels.loops import Buffer, Counter, Load, Scope
 from tc_onnx.lang.algebra import Simplifier, ceil_div, is_call, product, ravel, unravel
+from tc_onnx.lang.conditions import TRUE, all_of
 from tc_onnx.lang.dtypes import INDEX, DType
-from tc_onnx.lang.ir import Call, Expr, Statement, Tensor, Var, const, index
+from tc_onnx.lang.ir import Call, Expr, Statement, Tensor, Var, call, const, index
 from tc_onnx.lang.traverse import fresh_names, reads, rewrite, substitute, walk
 
 
@@ -155,6 +156,6 @@ def _guarded(node: Expr) -> Expr:
     if not checks:
         return node
     nothing = const(math.nan if node.dtype.is_float else 0, node.dtype)
-    value = blend(all_of(*(all_of(at >= 0, at < extent) for at, extent in checks)), node, nothing)
+    value = blend(all_of(call("and", at >= 0, at < extent) for at, extent in checks), node, nothing)
     # A subscript that is out of range is replaced by 0, which an empty tensor lacks too.
     return Call("select", (node.buffer.size >= 1, value, Call("out_of_range", (nothing,), node.dtype)), node.dtype)

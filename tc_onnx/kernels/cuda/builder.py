@@ -12,24 +12,16 @@ from tc_onnx.kernels.cuda.spreads import Digit, Spread
 from tc_onnx.kernels.cuda.target import WIDEST_ACCESS
 from tc_onnx.kernels.loops import Assign, Declare, Fail, Fault, If, Intrinsic, Load, Local, Step, Store
 from tc_onnx.lang.algebra import is_call, is_division
+from tc_onnx.lang.conditions import TRUE, all_of
 from tc_onnx.lang.dtypes import BOOL, INDEX
-from tc_onnx.lang.ir import Call, Const, Expr, call, const, index
+from tc_onnx.lang.ir import Call, Const, Expr, call, index
 from tc_onnx.lang.traverse import walk
-
-TRUE = const(True, BOOL)
 
 
 class Write(NamedTuple):
     destination: Load
     value: Expr
     guard: Expr = TRUE
-
-
-def all_of(*conditions: Expr) -> Expr:
-    total: Expr = TRUE
-    for condition in conditions:
-        total = condition if total is TRUE else total if condition is TRUE else call("and", total, condition)
-    return total
 
 
 def blend(condition: Expr, chosen: Expr, otherwise: Expr) -> Expr:
@@ -71,7 +63,7 @@ class ThreadBuilder(Builder):
 
     def leads(self, digits: Iterable[Digit]) -> Expr:
         """Whether this is the first of the threads that differ only in these digits."""
-        return all_of(*(call("eq", self.digit(digit), 0) for digit in digits if digit.stride))
+        return all_of(call("eq", self.digit(digit), 0) for digit in digits if digit.stride)
 
     def do(self, name: str, *arguments: Expr) -> None:
         self.steps.append(Intrinsic(name, arguments))

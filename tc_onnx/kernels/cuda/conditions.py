@@ -1,8 +1,7 @@
 """Comparisons of indices in their coarsest form, in which neighbouring elements share one test."""
 
-from tc_onnx.lang.algebra import Simplifier, is_call
-from tc_onnx.lang.dtypes import INDEX
-from tc_onnx.lang.ir import Call, Expr, call
+from tc_onnx.lang.algebra import Simplifier, is_ordering
+from tc_onnx.lang.ir import Expr, call
 from tc_onnx.lang.linear import Linear
 
 
@@ -11,9 +10,8 @@ class CoarseSimplifier(Simplifier):
 
     def _simplify(self, expr: Expr) -> Expr:
         expr = super()._simplify(expr)
-        if not is_call(expr, "lt", "le", "gt", "ge") or expr.operands[0].dtype != INDEX or expr.depends_on_data:
+        if not is_ordering(expr) or expr.depends_on_data:
             return expr
-        assert isinstance(expr, Call)
         slack = self.slack(expr)
         if self._may_wrap(slack):
             return expr

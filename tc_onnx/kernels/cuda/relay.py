@@ -3,9 +3,10 @@
 import math
 
 from tc_onnx.kernels.cuda.block import Block, Cell
-from tc_onnx.kernels.cuda.builder import Write, all_of
+from tc_onnx.kernels.cuda.builder import Write
 from tc_onnx.kernels.cuda.tiling import Lines, Nest
 from tc_onnx.kernels.loops import Load
+from tc_onnx.lang.conditions import all_of
 from tc_onnx.lang.ir import Expr
 
 
@@ -28,6 +29,6 @@ class Relay:
             for position in (block.builder.thread * run + first + n for n in range(run)):
                 row = block.cell(roles.rows, block.row_tile * height, position // width, wraps=False)
                 column = block.cell(roles.columns, column_tile * width, position % width, wraps=False)
-                value, guard = self.element(row.position, column.position), all_of(row.is_inside, column.is_inside)
+                value, guard = self.element(row.position, column.position), all_of([row.is_inside, column.is_inside])
                 writes.append(Write(block.element_at(output, batch, row, column), value, guard))
         block.builder.write(writes)

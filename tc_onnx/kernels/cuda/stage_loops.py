@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tc_onnx.kernels.cuda.block import Block, Cell, tiles
-from tc_onnx.kernels.cuda.builder import TRUE, Write, all_of, blend
+from tc_onnx.kernels.cuda.builder import Write, blend
 from tc_onnx.kernels.cuda.folds import Accumulators, accumulated, fold_blocks, fold_threads, operands_of
 from tc_onnx.kernels.cuda.multiply import Operand, multiply
 from tc_onnx.kernels.cuda.relay import Relay
@@ -11,6 +11,7 @@ from tc_onnx.kernels.cuda.staging import Pipeline, Run, StagedFactor
 from tc_onnx.kernels.cuda.tiling import Nest
 from tc_onnx.kernels.loops import Comment, Local
 from tc_onnx.lang.algebra import ceil_div
+from tc_onnx.lang.conditions import TRUE, all_of
 from tc_onnx.lang.ir import Expr, Read, const, identity, index
 from tc_onnx.lang.traverse import rewrite_reads
 
@@ -141,7 +142,7 @@ class StageLoops:
             guard = TRUE if temporary.home.is_by_position else column.is_inside
             yield Write(block.element_at(temporary.element(element.subscripts), *cells), value, guard)
         if output := block.tensors.get(element.tensor):
-            guard = all_of(row.is_inside, column.is_inside, self._owns)
+            guard = all_of([row.is_inside, column.is_inside, self._owns])
             yield Write(block.element_at(output.element(element.subscripts), *cells), value, guard)
 
     def _as_result(self, read: Read) -> Expr:

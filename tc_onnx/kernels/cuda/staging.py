@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from tc_onnx.kernels.cuda.block import Block, Cell
-from tc_onnx.kernels.cuda.builder import TRUE, Write, all_of
+from tc_onnx.kernels.cuda.builder import Write
 from tc_onnx.kernels.cuda.frame import Roles
 from tc_onnx.kernels.cuda.tiling import Tile
 from tc_onnx.kernels.loops import Load, Local
 from tc_onnx.lang.algebra import is_call
+from tc_onnx.lang.conditions import TRUE, all_of
 from tc_onnx.lang.ir import Call, Const, Expr, call, const, index
 from tc_onnx.lang.operators import DIVISIONS
 from tc_onnx.lang.traverse import walk
@@ -94,7 +95,7 @@ class Pipeline:
         builder, writes = self.builder, []
         copies: dict[Expr, list[tuple[Load | Local, Load, int, Expr]]] = defaultdict(list)
         for destinations, values, exists, may_fault in runs:
-            guard = builder.simplify(all_of(is_wanted, exists))
+            guard = builder.simplify(all_of([is_wanted, exists]))
             if may_fault or (sources := self._sources(destinations, values)) is None:
                 writes += [Write(d, _or_zero(guard, v), guard) for d, v in zip(destinations, values, strict=True)]
                 continue
@@ -105,8 +106,8 @@ class Pipeline:
             # The last source's copy also fills in the zeros.
             *others, (is_last, last) = sources
             for condition, source in others:
-                copies[all_of(guard, condition)].append((into, source, len(values), TRUE))
-            is_left = all_of(guard, *(call("not", condition) for condition, _ in others))
+                copies[all_of([guard, condition])].append((into, source, len(values), TRUE))
+            is_left = all_of([guard, *(call("not", condition) for condition, _ in others)])
             copies[is_left].append((into, last, len(values), is_last))
         for guard, group in copies.items():
             with builder.when(guard):
@@ -125,8 +126,8 @@ class Pipeline:
         def arms(lanes: Sequence[Expr], condition: Expr) -> Iterator[tuple[Expr, Sequence[Expr]]]:
             tests = {lane.operands[0] if is_call(lane, "select") else None for lane in lanes}
             if len(tests) == 1 and (test := tests.pop()) and not test.depends_on_data:
-                yield from arms([lane.operands[1] for lane in lanes], all_of(condition, test))
-                yield from arms([lane.operands[2] for lane in lanes], all_of(condition, call("not", test)))
+                yield from arms([lane.operands[1] for lane in lanes], all_of([condition, test]))
+                yield from arms([lane.operands[2] for lane in lanes], all_of([condition, call("not", test)]))
             elif any(lane is not const(0, lane.dtype) for lane in lanes):
                 yield condition, lanes
 

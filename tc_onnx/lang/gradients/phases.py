@@ -10,10 +10,10 @@ from functools import partial
 from itertools import chain, product
 
 from tc_onnx.lang.algebra import Simplifier, ceil_div
-from tc_onnx.lang.dtypes import BOOL
+from tc_onnx.lang.conditions import FALSE
 from tc_onnx.lang.gradients.solving import Sum
 from tc_onnx.lang.gradients.terms import can_fault
-from tc_onnx.lang.ir import Call, Const, Expr, Var, const, index
+from tc_onnx.lang.ir import Call, Const, Expr, Var, index
 from tc_onnx.lang.traverse import substitute
 
 _MOST_PHASES = 4  # of one sum, since each is a kernel that a first call must compile
@@ -63,6 +63,6 @@ def _sums_at(total: Sum, element: Var, phase: int, taps: list[Var], step: int) -
         over = {**total.over, **{tap: ceil_div(total.over[tap] - first, step) for tap, first in starts.items()}}
         places = {variable: variable * step + first for variable, first in {element: phase, **starts}.items()}
         term = total.term.map(partial(substitute, values=places)).map(Simplifier.over({**indices, **over}))
-        if const(False, BOOL) not in term.guards and index(0) not in over.values():
+        if FALSE not in term.guards and index(0) not in over.values():
             sums.append(Sum(indices, over, term, is_scatter=False))
     return sums

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tc_onnx.lang.algebra import Simplifier, is_call
+from tc_onnx.lang.conditions import all_of
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.gradients.terms import Extents, Term, can_fault
 from tc_onnx.lang.ir import Const, Expr, Var, call, index
 from tc_onnx.lang.linear import Linear
-from tc_onnx.lang.scatters import all_of
 from tc_onnx.lang.traverse import rewrite, substitute
 
 Equation = tuple[Expr, Expr]  # only the left side has indices that are summed over

@@ -7,11 +7,11 @@ from itertools import permutations
 from operator import add
 
 from tc_onnx.lang.algebra import is_call
+from tc_onnx.lang.conditions import conjuncts
 from tc_onnx.lang.gradients.phases import as_phases, step_of
 from tc_onnx.lang.gradients.solving import Sum
 from tc_onnx.lang.gradients.terms import Extents, Term, can_fault
 from tc_onnx.lang.ir import Call, Expr, call, const, select
-from tc_onnx.lang.scatters import conjuncts
 from tc_onnx.lang.traverse import substitute
 
 Factor = tuple[str, Expr]  # "mul" or "div", and by what

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from tc_onnx.lang.algebra import Simplifier
-from tc_onnx.lang.dtypes import BOOL
+from tc_onnx.lang.conditions import TRUE, guarded
 from tc_onnx.lang.faults import may_stop
-from tc_onnx.lang.ir import Call, Const, Expr, Var, call, const, select
+from tc_onnx.lang.ir import Call, Const, Expr, Var, call, const
 from tc_onnx.lang.traverse import walk
 
 Extents = Mapping[Var, Expr]
@@ -29,16 +29,13 @@ class Term:
 
     def map(self, convert: Callable[[Expr], Expr]) -> Term:
         guards = dict.fromkeys(map(convert, self.guards))
-        return Term(tuple(guard for guard in guards if guard is not const(True, BOOL)), convert(self.value))
+        return Term(tuple(guard for guard in guards if guard is not TRUE), convert(self.value))
 
     def expr(self, simplify: Simplifier) -> Expr:
         levels: list[Expr] = []
         for guard in self.guards:
             levels.append(call("and", levels.pop(), guard) if levels and not can_fault(guard, simplify) else guard)
-        value = self.value
-        for level in reversed(levels):
-            value = select(level, value, const(0, value.dtype))
-        return value
+        return guarded(levels, self.value, const(0, self.value.dtype))
 
 
 def can_fault(expr: Expr, simplify: Simplifier) -> bool:

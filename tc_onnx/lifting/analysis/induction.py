@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 from tc_onnx.lang.algebra import Simplifier
+from tc_onnx.lang.conditions import conjuncts
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Tensor, Var, call, index
 from tc_onnx.lang.linear import Linear
-from tc_onnx.lang.scatters import conjuncts
 from tc_onnx.lang.traverse import substitute
 from tc_onnx.lifting.integers import FALSE, TRUE, Index, indices_in, is_affine, linear, simplified
 from tc_onnx.lifting.program import Refusal

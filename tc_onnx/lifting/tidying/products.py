@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from tc_onnx.lang.algebra import Simplifier, is_call
+from tc_onnx.lang.conditions import conjuncts
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Call, Expr, Read, Statement, Tensor, Var, call, cast, const, select
-from tc_onnx.lang.scatters import as_scatter, conjuncts
+from tc_onnx.lang.scatters import as_scatter
 from tc_onnx.lang.traverse import reads
 from tc_onnx.lifting.guards import may_fault
 from tc_onnx.lifting.integers import both, fresh_name, indices_in

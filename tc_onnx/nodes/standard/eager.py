@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import partial, reduce
 
 from tc_onnx.lang.algebra import Simplifier, is_call
-from tc_onnx.lang.dtypes import BOOL, INDEX
+from tc_onnx.lang.conditions import TRUE, all_of
+from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Var, call, cast, const, index, select
 from tc_onnx.lang.operators import DIVISIONS
 from tc_onnx.nodes.checks import is_inside, with_checks
-
-TRUE: Expr = const(True, BOOL)
 
 OUT_OF_RANGE, DIVISION_BY_ZERO, MISFIT = FAULTS = (
     "an index is out of range",
@@ -36,9 +34,7 @@ def eager(value: Expr, extents: Mapping[Var, Expr]) -> Expr:
 
 
 def all_positive(extents: Iterable[Expr]) -> Expr:
-    return Simplifier()(
-        reduce(partial(call, "and"), (call("gt", extent, 0) for extent in dict.fromkeys(extents)), TRUE)
-    )
+    return Simplifier()(all_of(call("gt", extent, 0) for extent in dict.fromkeys(extents)))
 
 
 class _Arm:
@@ -96,7 +92,7 @@ class _Arm:
         return _Arm(self.simplify, self.has_points, self._and(condition), dict(self.done))
 
     def _and(self, condition: Expr) -> Expr:
-        return condition if self.active is TRUE else call("and", self.active, condition)
+        return all_of([self.active, condition])
 
     def _or_else(self, value: Expr, otherwise: int) -> Expr:
         return value if self.active is TRUE else select(self.active, value, index(otherwise))

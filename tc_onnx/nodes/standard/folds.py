@@ -5,10 +5,11 @@ from functools import partial
 from itertools import combinations
 
 from tc_onnx.lang.algebra import is_call, product, ravel
+from tc_onnx.lang.conditions import TRUE, guarded
 from tc_onnx.lang.dtypes import BOOL, BY_NAME, DOUBLE, INT64
 from tc_onnx.lang.ir import Expr, Reduction, Statement, Var, call, cast, const, identity, select
 from tc_onnx.lang.scatters import Scatter, as_scatter
-from tc_onnx.nodes.standard.eager import TRUE, all_positive, eager
+from tc_onnx.nodes.standard.eager import all_positive, eager
 from tc_onnx.nodes.standard.grid import Grid
 from tc_onnx.nodes.standard.writer import UINT64, carrier
 
@@ -26,7 +27,7 @@ def folded(statement: Statement, grid: Grid) -> Expr:
     if reduction is None or not statement.reduced:
         return eager(statement.value, extents)
     if (scatter := as_scatter(statement)) and grid.writer.opset >= _FIRST_OPSET_WITH_SCATTER[reduction]:
-        terms = _guarded(scatter, scatter.value, identity(reduction, statement.target.dtype))
+        terms = guarded(scatter.guards, scatter.value, identity(reduction, statement.target.dtype))
         return _faithfully(partial(_scattered, grid, scatter), reduction, eager(terms, extents))
     reduced = [variable for variable, _ in statement.reduced]
     return _faithfully(partial(_along, grid, reduced), reduction, eager(statement.value, extents))
@@ -148,7 +149,7 @@ def _scattered(grid: Grid, scatter: Scatter, reduction: Reduction, terms: Expr) 
     """
     writer, statement, points = grid.writer, scatter.statement, list(scatter.extents)
     count = product(statement.target.shape)
-    position = _guarded(scatter, call("min", ravel(scatter.place, statement.target.shape), count), count)
+    position = guarded(scatter.guards, call("min", ravel(scatter.place, statement.target.shape), count), count)
     start = writer.add(
         "Expand", grid.value(identity(reduction, terms.dtype), ()), writer.vector([grid.size(count + 1)])
     )
@@ -157,9 +158,3 @@ def _scattered(grid: Grid, scatter: Scatter, reduction: Reduction, terms: Expr) 
     result = writer.add("Slice", result, writer.constant([0]), writer.constant([-1]))
     result = writer.reshaped(result, grid.shape(statement.indices))
     return cast(grid.element(result, carrier(terms.dtype), statement.indices), terms.dtype)
-
-
-def _guarded(scatter: Scatter, value: Expr, otherwise: Expr) -> Expr:
-    for guard in reversed(scatter.guards):
-        value = select(guard, value, otherwise)
-    return value

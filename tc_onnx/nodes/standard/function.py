@@ -4,9 +4,9 @@ import onnx
 from onnx import helper
 
 from tc_onnx.errors import InputError
+from tc_onnx.lang.conditions import all_of
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Comprehension, Tensor, Var, call
-from tc_onnx.lang.scatters import all_of
 from tc_onnx.nodes.fitting import fit
 from tc_onnx.nodes.standard.eager import MISFIT, fault
 from tc_onnx.nodes.standard.folds import folded

@@ -4,8 +4,8 @@ from collections.abc import Container, Mapping, Set
 from dataclasses import dataclass
 
 from tc_onnx.lang.algebra import Simplifier, is_call
+from tc_onnx.lang.conditions import conjuncts
 from tc_onnx.lang.ir import Call, Expr, Read, Reduction, Tensor, Var, call, identity, select
-from tc_onnx.lang.scatters import conjuncts
 from tc_onnx.lang.traverse import substitute
 from tc_onnx.patterns.loops.body import Body, indices_of, reads_any
 

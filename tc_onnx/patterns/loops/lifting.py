@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from tc_onnx.graph.loops import Carried, Stacked
 from tc_onnx.lang.algebra import Simplifier
+from tc_onnx.lang.conditions import all_of
 from tc_onnx.lang.faults import may_stop
 from tc_onnx.lang.ir import Expr, Read, Statement, Tensor, call, cast, const, index, select
-from tc_onnx.lang.scatters import all_of
 from tc_onnx.lang.traverse import reads, rewrite_reads, walk
 from tc_onnx.patterns.loops.body import Body, indices_of, reads_any, redirected
 from tc_onnx.patterns.loops.folds import Fold, find_fold

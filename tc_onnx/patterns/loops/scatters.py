@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from tc_onnx.lang.algebra import Simplifier
+from tc_onnx.lang.conditions import all_of
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Expr, Var, call, cast, index, number, select
-from tc_onnx.lang.scatters import all_of
 from tc_onnx.lang.traverse import substitute
 from tc_onnx.patterns.loops.body import Body
 from tc_onnx.patterns.operator import Operator, Point, Refused, from_the_end, replaced

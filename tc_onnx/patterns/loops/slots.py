@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, product
 
-from tc_onnx.lang.algebra import Simplifier, is_call
+from tc_onnx.lang.algebra import Simplifier, is_call, is_ordering
+from tc_onnx.lang.conditions import all_of, conjuncts
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Tensor, Var, index
-from tc_onnx.lang.scatters import all_of, conjuncts
 from tc_onnx.lang.traverse import reads, substitute
 from tc_onnx.patterns.loops.body import Body, indices_of, redirected
 
@@ -109,7 +109,7 @@ def _window(
         match guard:
             case Call("eq", (left, right)) if left.dtype == INDEX:
                 slacks += [simplify.linear(left - right), simplify.linear(right - left)]
-            case Call("lt" | "le" | "gt" | "ge", (left, _)) if left.dtype == INDEX:
+            case Call() if is_ordering(guard):
                 slacks.append(simplify.slack(guard))
     firsts = [simplify(variable - slack.expr()) for slack in slacks if slack.stride(variable) == 1]
     lasts = [simplify(variable + slack.expr()) for slack in slacks if slack.stride(variable) == -1]

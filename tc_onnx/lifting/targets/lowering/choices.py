@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from tc_onnx.lang.algebra import is_call
+from tc_onnx.lang.conditions import all_of
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Var, call, index, select
-from tc_onnx.lang.scatters import all_of
 from tc_onnx.lifting.targets.arrays import Array, Blank, Span, Update, applied, when, whole
 from tc_onnx.lifting.targets.lowering.conditions import bounds_an_index, box_of, negated, parts_of, slacks_of
 from tc_onnx.lifting.targets.lowering.grid import FALSE, TRUE, Grid, Labelled

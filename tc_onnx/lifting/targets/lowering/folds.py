@@ -6,8 +6,9 @@ from itertools import combinations
 from string import ascii_letters
 
 from tc_onnx.lang.algebra import is_call
+from tc_onnx.lang.conditions import all_of
 from tc_onnx.lang.ir import Expr, Reduction, Statement, Var, identity, select
-from tc_onnx.lang.scatters import Scatter, all_of, as_scatter
+from tc_onnx.lang.scatters import Scatter, as_scatter
 from tc_onnx.lifting.targets import arrays
 from tc_onnx.lifting.targets.arrays import Array, applied
 from tc_onnx.lifting.targets.lowering.choices import Split

@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tc_onnx.lang.algebra import Range, Simplifier, is_call
+from tc_onnx.lang.conditions import all_of
 from tc_onnx.lang.dtypes import BOOL, DType
 from tc_onnx.lang.ir import Call, Expr, Read, Tensor, Var, call, const, index
 from tc_onnx.lang.linear import Linear
-from tc_onnx.lang.scatters import all_of
 from tc_onnx.lang.traverse import walk
 from tc_onnx.lifting.targets.arrays import Array, Band, Map, Shape, spread, transposed, unclamped
 

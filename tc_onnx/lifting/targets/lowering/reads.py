@@ -7,9 +7,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from tc_onnx.lang.algebra import address, is_call, is_division, product
+from tc_onnx.lang.conditions import all_of
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Const, Expr, Read, Var, const, index, select
-from tc_onnx.lang.scatters import all_of
 from tc_onnx.lang.traverse import walk
 from tc_onnx.lifting.targets import arrays
 from tc_onnx.lifting.targets.arrays import Array, Span, applied, mapped, reshaped

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from tc_onnx.lang.conditions import conjuncts
 from tc_onnx.lang.dtypes import BOOL, INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Var, call, index
-from tc_onnx.lang.scatters import conjuncts
 from tc_onnx.lang.traverse import substitute
 from tc_onnx.lifting.targets.arrays import Array, Reduce, Span, applied, iota, mapped, when
 from tc_onnx.lifting.targets.lowering.choices import chosen

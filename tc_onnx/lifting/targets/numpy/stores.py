@@ -1,7 +1,7 @@
 """Writing into an array, in place and piece by piece."""
 
+from tc_onnx.lang.conditions import conjuncts
 from tc_onnx.lang.ir import identity
-from tc_onnx.lang.scatters import conjuncts
 from tc_onnx.lifting.targets.arrays import (
     Array,
     Blank,
