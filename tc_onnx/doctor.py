@@ -20,7 +20,6 @@ from tc_onnx.kernels.cuda import nvrtc, survey
 _OLDEST_ORT = (1, 23)
 # Each of these installs the same files.
 _ORT_WHEEL = re.compile(r"onnxruntime(-(azure|cann|directml|gpu|migraphx|openvino|qnn|rocm|silicon|training|webgpu))?")
-_PROBE = "#include <pthread.h>\n#include <stdio.h>\nint probe(void) { return 0; }"
 _EXTRAS = {
     "lift": ("lifting loops", ("islpy", "pcpp", "pycparser", "scipy")),
     "dask": ("tuning on many machines", ("distributed",)),
@@ -62,9 +61,8 @@ def _compiler() -> Finding:
     try:
         toolchain = Toolchain.find()
         with tempfile.TemporaryDirectory() as folder:
-            library = toolchain.link([toolchain.compile(_PROBE, Path(folder))], Path(folder))
-            ctypes.CDLL(str(library))
-    except (Error, ValueError) as error:
+            ctypes.CDLL(str(toolchain.probe(Path(folder))))
+    except Error as error:
         detail = " ".join(str(error).partition("; install")[0].split())
         return Finding("C compiler", "problem", f"{detail}. Only optimize and layers need one", mend)
     except OSError as error:

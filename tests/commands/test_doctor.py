@@ -1,7 +1,9 @@
 import json
 import os
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import onnxruntime
 import pytest
@@ -29,13 +31,24 @@ def test_a_driver_that_does_not_start_is_a_warning(run, monkeypatch):
     assert (ended.status, check(ended.document, "NVIDIA driver")["status"]) == (0, "warning")
 
 
-@pytest.mark.parametrize("compiler", ["no-such-compiler", "false", "true", "'"])
+@pytest.mark.parametrize("compiler", ["no-such-compiler", "false", "true", "'", "gcc -x c++"])
 def test_a_compiler_that_does_not_work(run, monkeypatch, compiler):
     monkeypatch.setenv("CC", compiler)
     ended = run("doctor", "-q")
     assert (ended.status, ended.output) == (1, "")
     assert "unset it" in ended.errors
     assert "ziglang" in ended.errors
+
+
+@pytest.mark.parametrize(
+    ("script", "status"), [('echo hello; exec {} "$@"', "ok"), (r"printf '\351' >&2; exit 1", "problem")]
+)
+def test_a_wrapper_at_a_relative_path_may_print_anything(run, toolchain, monkeypatch, script, status):
+    (wrapper := Path("wrapper")).write_text(f"#!/bin/sh\n{script.format(shlex.join(toolchain.command))}\n")
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("CC", "./wrapper")
+    found = check(run("doctor", "--json").document, "C compiler")
+    assert (found["status"], str(wrapper.absolute()) in found["detail"]) == (status, True)
 
 
 def test_two_wheels_clash(run, tmp_path, monkeypatch):

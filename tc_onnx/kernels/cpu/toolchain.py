@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -23,6 +24,8 @@ _FLAGS = ("-std=gnu11", "-O2", "-g0", "-fPIC", "-fwrapv", "-ffp-contract=off", "
 _GCC_FLAGS = ("-fno-tree-ter", "-fno-tree-loop-if-convert")
 # On aarch64 it would also start a tile's loads so early that its accumulators spill.
 _GCC_AARCH64_FLAGS = ("-fno-schedule-insns",)
+# It needs the C library's headers and vector types, and is not C++.
+_PROBE = "#include <pthread.h>\nfloat __attribute__((vector_size(16))) *restrict probe;"
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,7 @@ class Toolchain:
             with suppress(RunError):
                 if f"__{machine}__" in (macros := _macros(command)):
                     found = cls._of(command, macros, target)
-                    # A compiler may know an architecture, and yet lack its headers or its linker.
-                    found.link([found.compile("#include <pthread.h>\nint probe;", folder)], folder)
+                    found.probe(folder)
                     return found
         raise RunError(
             f"no C compiler here can build a library for {machine}; install {machine}-linux-gnu-gcc with its C library "
@@ -83,18 +85,36 @@ class Toolchain:
                 (private / "unit.so").replace(result)
         return result
 
+    def probe(self, folder: Path) -> Path:
+        """A tiny library. A compiler may know an architecture, and yet lack its headers or its linker."""
+        return self.link([self.compile(_PROBE, folder)], folder)
+
     def _digest(self, *parts: str) -> str:
         """It reaches a bundle's names, so it must not depend on where the compiler is installed."""
         program, *arguments = self.command
         return hashlib.sha256(repr([Path(program).name, self.version, *arguments, *parts]).encode()).hexdigest()[:16]
 
 
+def _chosen_command() -> tuple[str, ...]:
+    """What `CC` names, if anything."""
+    try:
+        words = shlex.split(os.environ.get("CC", ""))
+    except ValueError as error:
+        raise RunError(f"the C compiler in CC is not a command: {str(error).lower()}") from None
+    return (_located(words[0]) or words[0], *words[1:]) if words else ()
+
+
+def _located(program: str) -> str | None:
+    """Compilers run in another folder, where a relative path would not hold. Links stay, since ccache goes by them."""
+    return str(Path(path).absolute()) if (path := shutil.which(program)) else None
+
+
 def _find_command() -> tuple[str, ...]:
-    if chosen := shlex.split(os.environ.get("CC", "")):
-        return tuple(chosen)
+    if chosen := _chosen_command():
+        return chosen
     packaged = zig.command(this_machine())
     for name in ("gcc", "clang", "cc"):
-        if (path := shutil.which(name)) and (not packaged or _builds_libraries((path,))):
+        if (path := _located(name)) and (not packaged or _builds_libraries((path,))):
             return (path,)
     if packaged:
         return packaged
@@ -103,11 +123,11 @@ def _find_command() -> tuple[str, ...]:
 
 def _cross_commands(machine: str) -> Iterator[tuple[str, ...]]:
     triple = f"{machine}-linux-gnu"
-    if chosen := shlex.split(os.environ.get("CC", "")):
-        yield tuple(chosen)
-    if path := shutil.which(f"{triple}-gcc"):
+    if chosen := _chosen_command():
+        yield chosen
+    if path := _located(f"{triple}-gcc"):
         yield (path,)
-    if path := shutil.which("clang"):
+    if path := _located("clang"):
         yield path, f"--target={triple}"
         yield path, f"--target={triple}", "-fuse-ld=lld"
     if packaged := zig.command(machine):
@@ -118,7 +138,7 @@ def _cross_commands(machine: str) -> Iterator[tuple[str, ...]]:
 def _builds_libraries(command: tuple[str, ...]) -> bool:
     """A compiler may be there without its assembler, its linker or the C library's headers."""
     with suppress(RunError), tempfile.TemporaryDirectory() as folder, _private(Path(folder)) as private:
-        (private / "unit.c").write_text("#include <pthread.h>\nint probe;")
+        (private / "unit.c").write_text(_PROBE)
         _run([*command, "-fPIC", "-shared", "unit.c", "-lm", "-o", "unit.so"], private)
         return True
     return False
@@ -126,8 +146,10 @@ def _builds_libraries(command: tuple[str, ...]) -> bool:
 
 def _macros(command: Sequence[str]) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as folder, _private(Path(folder)) as private:
-        lines = _run([*command, "-dM", "-E", "-x", "c", os.devnull], private).splitlines()
-    return {name: "".join(value).strip('"') for _, name, *value in (line.split(maxsplit=2) for line in lines)}
+        text = _run([*command, "-dM", "-E", "-x", "c", os.devnull], private)
+    if not (macros := re.findall(r"^#define (\S+) ?(.*)", text, re.MULTILINE)):
+        raise RunError(f"'{command[0]}' is not a C compiler that takes gcc's flags")
+    return {name: value.strip('"') for name, value in macros}
 
 
 @contextmanager
@@ -140,7 +162,7 @@ def _run(command: Sequence[str], private: Path) -> str:
     environment = os.environ | zig.caches(private, private.parent) if zig.is_run_by(command) else None
     try:
         done = subprocess.run(
-            command, cwd=private, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+            command, cwd=private, env=environment, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
         )
     except OSError as error:
         raise RunError(f"the C compiler '{command[0]}' cannot be run: {error.strerror}") from None
