@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tc_onnx.errors import RunError, system_failures
-from tc_onnx.options import DEFAULT_BUDGET, Options, cache_folder, check_threads, checked_dims, checked_shapes
-
-StrPath = str | PathLike[str]
+from tc_onnx.options import DEFAULT_BUDGET, Options, StrPath, cache_folder, check_threads
 
 
 @dataclass(frozen=True)
@@ -55,21 +53,19 @@ def optimize(
 
     `verbose` shows that command's output. `progress` is told each step, and during the search the fraction done.
     """
-    pinned, ranges = checked_dims(dims or {})
-    options = Options(
-        model=Path(model),
-        init_net=Path(init_net) if init_net is not None else None,
+    options = Options.of(
+        model,
+        init_net=init_net,
         output=Path(output if output is not None else f"{Path(model).stem}.tc"),
         target=target,
         cuda_arch=cuda_arch,
         cpu_arch=cpu_arch,
         tf32=tf32,
         winograd=winograd,
-        input_shapes=checked_shapes(input_shapes or {}),
-        dims=pinned,
-        ranges=ranges,
-        skip=[skip] if isinstance(skip, str) else list(skip or ()),
-        inputs=Path(load_inputs) if load_inputs is not None else None,
+        input_shapes=input_shapes,
+        dims=dims,
+        skip=skip,
+        load_inputs=load_inputs,
         threads=threads,
         budget=budget,
         keep_all=keep_all,

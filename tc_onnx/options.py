@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import SupportsIndex
+from typing import Any, Self, SupportsIndex
 
 from tc_onnx.errors import InputError
 
 DEFAULT_BUDGET = 100.0  # seconds
+
+StrPath = str | PathLike[str]
 
 _ADDRESS = re.compile(r"((tcp|tls)://)?([\w.-]+|\[[0-9a-fA-F:.]+\]):(?P<port>[0-9]{1,5})")
 _MOST_THREADS = 1024
@@ -36,6 +38,31 @@ class PlanOptions:
     ranges: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     skip: Sequence[str] = ()
     inputs: Path | None = None
+
+    @classmethod
+    def of(
+        cls,
+        model: StrPath,
+        *,
+        init_net: StrPath | None,
+        input_shapes: Mapping[str, Sequence[int]] | None,
+        dims: Mapping[str, int | tuple[int, int]] | None,
+        skip: str | Iterable[str] | None,
+        load_inputs: StrPath | None,
+        **others: Any,
+    ) -> Self:
+        """From the keywords of `tc_onnx.optimize`. The `others` are fields as they stand."""
+        pinned, ranges = checked_dims(dims or {})
+        return cls(
+            model=Path(model),
+            init_net=Path(init_net) if init_net is not None else None,
+            input_shapes=checked_shapes(input_shapes or {}),
+            dims=pinned,
+            ranges=ranges,
+            skip=(skip,) if isinstance(skip, str) else tuple(skip or ()),
+            inputs=Path(load_inputs) if load_inputs is not None else None,
+            **others,
+        )
 
     def __post_init__(self) -> None:
         if self.target not in ("auto", "cpu", "cuda"):
@@ -77,7 +104,7 @@ class Options(PlanOptions):
         check_threads(self.threads)
 
 
-def cache_folder(chosen: str | PathLike[str] | None) -> Path:
+def cache_folder(chosen: StrPath | None) -> Path:
     from platformdirs import user_cache_path  # so that help does not wait for it
 
     return Path(chosen) if chosen is not None else user_cache_path("tc-onnx")

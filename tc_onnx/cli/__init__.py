@@ -3,6 +3,7 @@
 import signal
 import sys
 import warnings
+from io import TextIOWrapper
 from typing import Annotated, Any
 
 import typer
@@ -10,7 +11,7 @@ from typer import Option
 
 from tc_onnx.cli import bench, cache, doctor, inspect, lift, optimize, verify
 from tc_onnx.cli.flags import one_shape_per_flag, with_shared_flags_after_command
-from tc_onnx.cli.output import EXIT_CODES_HELP, UsageError, fail, print_failure
+from tc_onnx.cli.output import EXIT_CODES_HELP, UsageError, fail, labelled, print_failure
 from tc_onnx.errors import Error
 
 _SETTINGS = {"help_option_names": ["-h", "--help"]}
@@ -42,7 +43,9 @@ def main() -> None:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) == signal.SIG_DFL:
             signal.signal(ending, lambda number, _: sys.exit(_SIGNALLED + number))  # so that drafts are cleared away
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    warnings.formatwarning = lambda message, *_, **__: labelled("warning", message)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a model's names need not fit the locale
     arguments = list(one_shape_per_flag(with_shared_flags_after_command(sys.argv[1:])))
     sys.exit(_exit_code(arguments, as_json="--json" in arguments))
 

@@ -2,38 +2,81 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
 from tc_onnx.errors import InputError
 
+if TYPE_CHECKING:
+    from tc_onnx.trial import Conditions
+
 T = TypeVar("T")
 
 Bundle = Annotated[Path, Argument(metavar="BUNDLE", help="A folder that 'optimize' wrote.")]
 Inputs = Annotated[Path | None, Option(metavar="FILE.npz", help="Real inputs for checking and timing.")]
-InitNet = Annotated[Path | None, Option(metavar="FILE", help="The weights of a Caffe2 net.")]
-Target = Annotated[str, Option(metavar="auto|cpu|cuda", help="auto: cuda where a GPU works.")]
-CudaArch = Annotated[str | None, Option(metavar="sm_90", help="Build for a GPU that need not be here.")]
-CpuArch = Annotated[str | None, Option(metavar="avx2|avx512|neon", help="Build for a CPU that need not be here.")]
-Tf32 = Annotated[bool, Option(help="Let float products on a GPU use TF32, as ONNX Runtime does.")]
-Winograd = Annotated[bool, Option(help="Let convolutions on a CPU use Winograd's identity.")]
 Shapes = Annotated[list[str] | None, Option(metavar="NAME:1x128 ...", help="Pin inputs' shapes.")]
-Dims = Annotated[list[str] | None, Option(metavar="NAME=N|NAME=LO:HI", help="Pin a dimension, or tune for a range.")]
-OpenDims = Annotated[list[str] | None, Option(metavar="NAME=N|NAME=LO:HI", help="Sizes for an open dimension.")]
-TunedThreads = Annotated[int | None, Option(metavar="N", help="Default: as tuned for, up to all cores.")]
 CacheDir = Annotated[Path | None, Option(metavar="DIR", help="Where tuning records are kept.")]
 Atol = Annotated[float | None, Option(metavar="X", help="How far an output's element may be off.")]
 Rtol = Annotated[float | None, Option(metavar="X", help="And by this fraction of its value besides.")]
-Skip = Annotated[
-    list[str] | None, Option(metavar="NAME,...", help="Leave nodes with these names or operator types to ONNX Runtime.")
-]
 
+_DIM = "NAME=N|NAME=LO:HI"
 _SHARED_FLAG = re.compile("--json|--quiet|--verbose|-[qv]+")
 _SHAPES_FLAG = "--input-shapes"
 _SHAPE = re.compile(r"(?P<name>.+):\s*(?P<open>\[)?(?P<sizes>\s*[0-9]+(\s*[xX,]\s*[0-9]+)*|(?<=\[))\s*(?(open)\])")
+
+
+@dataclass(frozen=True)
+class PlanFlags:
+    """Those that decide which kernels a model can get."""
+
+    init_net: Annotated[Path | None, Option(metavar="FILE", help="The weights of a Caffe2 net.")] = None
+    target: Annotated[str, Option(metavar="auto|cpu|cuda", help="auto: cuda where a GPU works.")] = "auto"
+    cuda_arch: Annotated[str | None, Option(metavar="sm_90", help="Build for a GPU that need not be here.")] = None
+    cpu_arch: Annotated[str | None, Option(metavar="avx2|avx512|neon", help="Likewise, for a CPU.")] = None
+    tf32: Annotated[bool, Option(help="Let float products on a GPU use TF32, as ONNX Runtime does.")] = True
+    winograd: Annotated[bool, Option(help="Let convolutions on a CPU use Winograd's identity.")] = True
+    input_shapes: Shapes = None
+    dim: Annotated[list[str] | None, Option(metavar=_DIM, help="Pin a dimension, or tune for a range.")] = None
+    skip: Annotated[
+        list[str] | None, Option(metavar="NAME,...", help="Leave these nodes or operator types to ONNX Runtime.")
+    ] = None
+    load_inputs: Inputs = None
+
+    def keywords(self) -> dict[str, Any]:
+        """As `tc_onnx.optimize` takes them."""
+        found = vars(self) | {"input_shapes": shapes_of(self.input_shapes), "dims": dims_of(self.dim)}
+        del found["dim"]
+        return found
+
+
+@dataclass(frozen=True)
+class TrialFlags:
+    """Those that say how a finished bundle is run and checked."""
+
+    threads: Annotated[int | None, Option(metavar="N", help="Default: as tuned for, up to all cores.")] = None
+    input_shapes: Shapes = None
+    dim: Annotated[list[str] | None, Option(metavar=_DIM, help="Sizes for an open dimension.")] = None
+    load_inputs: Inputs = None
+    atol: Atol = None
+    rtol: Rtol = None
+    seed: Annotated[int | None, Option(metavar="N", help="Default: the seed that it was built with.")] = None
+
+    def conditions(self) -> "Conditions":
+        from tc_onnx.trial import Conditions
+
+        return Conditions(
+            threads=self.threads,
+            input_shapes=shapes_of(self.input_shapes),
+            dims=dims_of(self.dim),
+            inputs=self.load_inputs,
+            atol=self.atol,
+            rtol=self.rtol,
+            seed=self.seed,
+        )
 
 
 def shapes_of(texts: Iterable[str] | None) -> dict[str, tuple[int, ...]]:

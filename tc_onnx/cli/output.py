@@ -6,9 +6,9 @@ import math
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from typing import Annotated, Any, Concatenate, TextIO
 
@@ -25,6 +25,7 @@ EXIT_CODES_HELP = (
 UsageError: Any = typer.BadParameter.__base__  # click's, or that of the copy in typer, which does not export it
 
 _EXIT_CODES = {RunError: 1, InputError: 2, InternalError: 3}
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
 _FLAGS = {
     "as_json": Option("--json", help="Print one JSON document, and nothing else, on stdout."),
     "quiet": Option("--quiet", "-q", help="Print only warnings and errors."),
@@ -59,32 +60,44 @@ class Output:
 
 
 def command(function: Callable[Concatenate[Output, ...], None]) -> Callable[..., None]:
-    """Gives a function the shared flags in place of its first parameter."""
+    """Gives a function the shared flags in place of its first parameter, and a dataclass's fields in place of that."""
+    _, *own = inspect.signature(function).parameters.values()
+    groups = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
 
     @wraps(function)
     def run(*, as_json: bool, quiet: bool, verbose: bool, **arguments: Any) -> None:
+        for name, group in groups.items():
+            arguments[name] = group(**{field.name: arguments.pop(field.name) for field in fields(group)})
         out = Output(as_json, quiet, verbose and not quiet, sys.stdout)
         with _surprises(verbose=verbose), system_failures(), redirect_stdout(sys.stderr if as_json else sys.stdout):
             function(out, **arguments)
             out.stdout.flush()
 
-    _, *own = inspect.signature(function).parameters.values()
-    shared = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Annotated[bool, option])
-        for name, option in _FLAGS.items()
-    ]
-    run.__dict__["__signature__"] = inspect.Signature([*own, *shared])
+    parameters = [flag.replace(kind=_KEYWORD) for each in own for flag in _spread(each)]
+    for name, option in _FLAGS.items():
+        parameters.append(inspect.Parameter(name, _KEYWORD, default=False, annotation=Annotated[bool, option]))
+    run.__dict__["__signature__"] = inspect.Signature(parameters)
     return run
+
+
+def _spread(parameter: inspect.Parameter) -> Iterable[inspect.Parameter]:
+    kind = parameter.annotation
+    return inspect.signature(kind).parameters.values() if is_dataclass(kind) and callable(kind) else [parameter]
 
 
 def fail(error: Error, *, as_json: bool, document: Mapping[str, Any] = {}, stdout: TextIO | None = None) -> int:
     """Reports an error, and gives its exit code."""
     code = next(code for kind, code in _EXIT_CODES.items() if isinstance(error, kind))
-    text = "".join(c if c.isprintable() or c in "\n\t" else "?" for c in str(error))  # it may hold a model's names
-    print(f"error: {text}", file=sys.stderr)
+    print(labelled("error", error), end="", file=sys.stderr)
     if as_json:
         print_failure(str(error), code, document, stdout)
     return code
+
+
+def labelled(label: str, message: object) -> str:
+    """A message for stderr. It may hold a model's names, which must not reach a terminal as escape codes."""
+    text = "".join(c if c.isprintable() or c in "\n\t" else "?" for c in str(message))
+    return f"{label}: {text}\n"
 
 
 def print_failure(message: str, code: int, document: Mapping[str, Any] = {}, stdout: TextIO | None = None) -> None:

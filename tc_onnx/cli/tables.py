@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from tc_onnx.accuracy import Tolerance
+from tc_onnx.bundle.manifest import Manifest
 from tc_onnx.graph.pinning import format_shape
 from tc_onnx.graph.timing import Race
 from tc_onnx.inspection import Group, Outline
@@ -38,12 +39,11 @@ def show_outline(outline: Outline, *, is_bundle: bool, verbose: bool) -> None:
 def show_check(trial: Trial, check: Check, *, verbose: bool) -> None:
     manifest = trial.manifest
     files = "match their checksums" if manifest.sha256 else "are there, but the bundle has no checksums"
-    kernels = f"{len(manifest.kernels)} ran" if manifest.library else "none were kept, so this is the original model"
     sizes = dict.fromkeys(map(_shapes, check.shapes))
     show_rows(
         [
             ("Files", files),
-            ("Kernels", kernels),
+            _kernels_row(manifest),
             *_machine_rows(trial),
             *_under("Inputs", [*sizes, f"{counted(len(check.shapes), 'run')}, against unoptimised ONNX Runtime"]),
             ("Tolerance", _tolerance(check.tolerance)),
@@ -54,7 +54,7 @@ def show_check(trial: Trial, check: Check, *, verbose: bool) -> None:
 
 
 def show_races(trial: Trial, check: Check, races: Sequence[tuple[Shapes, Race]], *, verbose: bool) -> None:
-    rows = []
+    rows = [_kernels_row(trial.manifest)]
     for shapes, race in races:
         rows += [("Inputs", _shapes(shapes)), *timing_rows(race, trial.threads if trial.is_on_cpu else None)]
     show_rows([*rows, *_accuracy_rows(check, verbose=verbose), *_machine_rows(trial)])
@@ -72,6 +72,11 @@ def _group_lines(group: Group, *, verbose: bool) -> Iterator[str]:
     if verbose and group.schedule is not None:
         yield f"    schedule: {json.dumps(group.schedule)}"
     yield from indent(group.comprehension or "its comprehension is not in this copy of the bundle", "    ").splitlines()
+
+
+def _kernels_row(manifest: Manifest) -> Row:
+    ran = f"{len(manifest.kernels)} ran"
+    return "Kernels", ran if manifest.library else "none were kept, so this is the original model"
 
 
 def _machine_rows(trial: Trial) -> Iterator[Row]:

@@ -24,7 +24,7 @@ def show_bundle(folder: Path, manifest: Manifest) -> None:
     calls = sum(len(kernel["calls"]) for kernel in manifest.kernels)
     rows = [("Nodes", f"{manifest.nodes['before']} before, {manifest.nodes['after']} after")]
     if manifest.library:
-        rows.append(("Kernels", f"{len(manifest.kernels)} distinct, in {calls} calls"))
+        rows.append(("Kernels", f"{len(manifest.kernels)} distinct, in {counted(calls, 'call')}"))
     else:
         rows.append(("Kernels", "none kept, so the bundle is the original model"))
     if any(manifest.tuning.values()):

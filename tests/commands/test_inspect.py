@@ -1,5 +1,7 @@
 """`inspect`, and `--skip`."""
 
+import sys
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 import onnx
@@ -42,6 +44,15 @@ def test_names_stay_text(run):
     output = run("inspect", "model.onnx").output
     for text in ("nodes: [bold]?[2J, a,b", "def product(", "has no translation\n    two?lines (Det)"):
         assert text in output
+
+
+def test_a_name_that_the_locale_lacks_is_escaped(run, monkeypatch):
+    model = onnx.load("model.onnx")
+    model.graph.node[0].name = "\u5c42"
+    onnx.save(model, "model.onnx")
+    monkeypatch.setattr(sys, "stdout", TextIOWrapper(written := BytesIO(), "latin-1"))
+    assert run("inspect", "model.onnx").status == 0
+    assert rb"nodes: \u5c42, a,b" in written.getvalue()
 
 
 def test_a_caffe2_net_for_a_gpu(run, no_compiler):

@@ -4,6 +4,7 @@ import os
 import pty
 import subprocess
 import sys
+import warnings
 from contextlib import suppress
 
 import pytest
@@ -86,6 +87,11 @@ def test_every_ending_has_its_code_and_one_document(run, monkeypatch, surprise, 
     assert ended.status == ended.document["exit_code"] == status
     assert "Traceback" not in ended.errors
     assert ("Traceback" in run("inspect", "bundle.tc", "-v").errors) == (status == 3)
+
+
+def test_no_escape_code_gets_into_an_error_or_a_warning(run):
+    assert "'?[2J'" in run("verify", "\x1b[2J").errors
+    assert warnings.formatwarning("a\x1b[2J\nb", UserWarning, "file", 1) == "warning: a?[2J\nb\n"
 
 
 def test_progress_is_drawn_only_on_a_terminal(run):

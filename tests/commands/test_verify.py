@@ -129,5 +129,5 @@ def test_another_machine_is_described_and_is_no_failure(run):
 def test_a_bundle_with_no_kernels_says_so(run, monkeypatch):
     monkeypatch.delenv("CC")
     optimised(model_from_text("g (float[3, 3] x) => (y) { y = Det(x) }"), Path())
-    ended = run("verify", "bundle.tc")
-    assert (ended.status, "none were kept" in ended.output) == (0, True)
+    for ended in (run("verify", "bundle.tc"), run("bench", "bundle.tc", "--rounds", "3")):
+        assert (ended.status, "none were kept" in ended.output) == (0, True)
