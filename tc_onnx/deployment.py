@@ -8,12 +8,13 @@ from pathlib import Path
 
 from tc_onnx.errors import Error, InputError, RunError
 from tc_onnx.fuse.policy import GPU_APPETITE, Appetite
-from tc_onnx.graph.sessions import CPU, NO_CUDA_PROVIDER, Provider, cuda_provider, has_cuda_provider, has_gpu
+from tc_onnx.graph.sessions import CPU, NO_CUDA_PROVIDER, Provider, cuda_provider, has_cuda_provider
 from tc_onnx.kernels.cpu.target import Target as CpuTarget
 from tc_onnx.kernels.cpu.target import available_cores, this_machine, typical_target
 from tc_onnx.kernels.cpu.toolchain import Toolchain
 from tc_onnx.kernels.cuda import nvrtc
 from tc_onnx.kernels.cuda.driver import find_gpu, open_driver
+from tc_onnx.kernels.cuda.survey import has_gpu
 from tc_onnx.kernels.cuda.target import Gpu, Target, typical_gpu
 from tc_onnx.options import Options
 from tc_onnx.tune.backend import Backend

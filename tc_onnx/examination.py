@@ -10,7 +10,8 @@ import onnx
 
 from tc_onnx.errors import InputError
 from tc_onnx.graph.analysis import analyse
-from tc_onnx.graph.feeds import generated_feeds, load_feed
+from tc_onnx.graph.feed_files import load_feed
+from tc_onnx.graph.feeds import generated_feeds
 from tc_onnx.graph.model import Model
 from tc_onnx.graph.observation import held_against_runs
 from tc_onnx.graph.open_dimensions import OpenDimensions, Point, Ranges

@@ -1,6 +1,6 @@
 """The bundle's two graphs: the rewritten one, and the original over the same weights."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,8 @@ from onnx import helper
 from tc_onnx.bundle.contents import Contents, CustomOp, Operand
 from tc_onnx.bundle.devices import cuda_kernels
 from tc_onnx.bundle.weights import Weights
-from tc_onnx.graph.model import Model, subgraphs
-
-_FIRST_IR_WITH_FUNCTIONS = 8
+from tc_onnx.graph.model import Model
+from tc_onnx.nodes.protos import FIRST_IR_WITH_FUNCTIONS, STANDARD_DOMAINS, at_any_depth
 
 
 def rewritten_model(contents: Contents, weights: Weights, domain: str) -> onnx.ModelProto:
@@ -83,17 +82,12 @@ def _function(contents: Contents, op: CustomOp, weights: Weights, domain: str) -
     workspaces = _workspace_outputs(contents, op)
     body += [node for name in workspaces for node in weights.constant(name, np.zeros(1, np.float32))]
     inputs = [operand.name or weights.initializer(operand).name for operand in operands]
-    model, called = contents.graph.model, _domains(body) - {"", "ai.onnx"}
+    model, called = contents.graph.model, {node.domain for node in at_any_depth(body)}.difference(STANDARD_DOMAINS)
     opsets = [
         helper.make_opsetid("", model.opset),
         *(each for each in model.proto.opset_import if each.domain in called),
     ]
     return helper.make_function(domain, op.name, inputs, [*op.region.outputs, *workspaces], body, opsets)
-
-
-def _domains(nodes: Sequence[onnx.NodeProto]) -> set[str]:
-    """Those of the nodes, and of the nodes in their subgraphs."""
-    return {node.domain for node in nodes}.union(*(_domains(graph.node) for node in nodes for graph in subgraphs(node)))
 
 
 def _workspace_outputs(contents: Contents, op: CustomOp) -> list[str]:
@@ -105,7 +99,7 @@ def _with_graph(model: Model, **fields: Iterable[Any]) -> onnx.ModelProto:
     """The model with some lists of its graph replaced, and all its metadata kept."""
     graph = _copy(model.proto.graph, **{name: list(items) for name, items in fields.items()})
     result: onnx.ModelProto = _copy(
-        model.proto, graph=graph, ir_version=max(model.proto.ir_version, _FIRST_IR_WITH_FUNCTIONS)
+        model.proto, graph=graph, ir_version=max(model.proto.ir_version, FIRST_IR_WITH_FUNCTIONS)
     )
     return result
 

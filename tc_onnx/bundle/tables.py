@@ -71,7 +71,7 @@ class Table:
         graph = self.contents.graph
         if isinstance(value, Recipe) or value in graph.constants:
             return "{0}"
-        return self._type(graph.types[value].tensor_type.elem_type, graph.shapes[value])
+        return self._type(graph.element(value), graph.shapes[value])
 
     def _type(self, element: int, shape: Sequence[Expr]) -> str:
         return f"{{{element}, {len(shape)}, {_array('tc_number', map(self.numbers, shape))}}}"

@@ -14,9 +14,9 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tc_onnx.errors import InputError
-from tc_onnx.graph.constants import SMALL
 from tc_onnx.graph.model import Array
 from tc_onnx.graph.pinning import format_shape, shape_of
+from tc_onnx.nodes.protos import SMALL
 
 Dimension = int | str  # an open one has a name, and those with one name are equal
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tc_onnx.caffe2.builder import Value
 from tc_onnx.errors import InputError
-from tc_onnx.graph.feeds import arrays_in
+from tc_onnx.graph.feed_files import arrays_in
 
 
 class Inputs:

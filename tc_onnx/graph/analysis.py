@@ -9,14 +9,16 @@ from onnx import numpy_helper
 from tc_onnx.errors import RunError
 from tc_onnx.graph.branches import deciding_values, without_dead_branch
 from tc_onnx.graph.constants import Evaluator
+from tc_onnx.graph.flow import needed_nodes
 from tc_onnx.graph.functions import body_of
 from tc_onnx.graph.inference import Inference
 from tc_onnx.graph.loop_analysis import LoopAnalysis
-from tc_onnx.graph.model import Model, Node, subgraphs
+from tc_onnx.graph.model import Model, Node
 from tc_onnx.graph.node_view import NodeView
 from tc_onnx.graph.size_arithmetic import follow_sizes
 from tc_onnx.graph.sizes import Origin, Sizes
 from tc_onnx.graph.tables import Graph
+from tc_onnx.nodes.protos import subgraphs
 
 _MOST_PASSES = 4
 
@@ -105,13 +107,9 @@ class _Walk:
         if (body := body_of(call, graph, scope)) is None:
             return
         remaining = [node for node in body.nodes if not self.fold(node)]
-        needed, nodes = set(call.outputs), list[Node]()
-        for node in reversed(remaining + body.results):
-            if needed.intersection(node.outputs):
-                needed.update(node.inputs)
-                nodes += reversed(graph.bodies.get(node, [node]))
-        if graph.opaque.isdisjoint(remaining) and needed - set(call.outputs) <= graph.shapes.keys():
+        needed = needed_nodes(remaining + body.results, call.outputs)
+        if graph.opaque.isdisjoint(remaining) and all(name in graph.shapes for node in needed for name in node.inputs):
             for result in body.results:
                 self.inference.infer(result)
             if all(graph.shape(result.inputs[0]) == graph.shape(result.outputs[0]) for result in body.results):
-                graph.bodies[call] = nodes[::-1]
+                graph.bodies[call] = [inner for node in needed for inner in graph.bodies.get(node, [node])]

@@ -2,17 +2,15 @@
 
 import onnx
 
+from tc_onnx.graph.flow import needed_nodes
 from tc_onnx.graph.model import Model, Node
 from tc_onnx.graph.tables import Graph
 
 
 def deciding_values(model: Model) -> set[str]:
     """Those on which the condition of an If depends."""
-    deciding = {node.inputs[0] for node in model.nodes if node.is_a("If")}
-    for node in reversed(model.nodes):
-        if deciding.intersection(node.outputs):
-            deciding.update(node.inputs)
-    return deciding
+    conditions = {node.inputs[0] for node in model.nodes if node.is_a("If")}
+    return conditions.union(*(node.inputs for node in needed_nodes(model.nodes, conditions)))
 
 
 def without_dead_branch(node: Node, graph: Graph) -> Node:

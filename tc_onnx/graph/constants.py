@@ -10,8 +10,7 @@ from tc_onnx.errors import RunError
 from tc_onnx.graph.model import Array, Model, Node, has_raw_data
 from tc_onnx.graph.sessions import explained, open_session, session_options
 from tc_onnx.graph.tables import Graph
-
-SMALL = 1024  # elements of a constant that could be a shape, an axis or a bound
+from tc_onnx.nodes.protos import SMALL
 
 # Random results must stay random, and ONNX Runtime must still see a quantised pattern.
 _NEVER_FOLDED = ("Random", "Bernoulli", "Multinomial", "Dropout", "DequantizeLinear", "QuantizeLinear")
@@ -37,7 +36,7 @@ class Evaluator:
         if read + written > SMALL and any(map(graph.is_inner, node.outputs)):
             return None  # the call keeps its weights, which would then be stored twice
         results = self.run(node, graph.constants)
-        expected = [helper.tensor_dtype_to_np_dtype(graph.types[name].tensor_type.elem_type) for name in node.outputs]
+        expected = list(map(graph.numpy_type, node.outputs))
         return results if [array.dtype for array in results] == expected else None
 
     def run(self, node: Node, tensors: Mapping[str, onnx.TensorProto]) -> list[Array]:

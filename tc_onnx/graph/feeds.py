@@ -1,12 +1,10 @@
-"""Inputs to check and time a model with: the user's, or generated ones that the model accepts."""
+"""Inputs to check and time a model with, generated so that it accepts them."""
 
 import math
-import zipfile
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,7 @@ import onnx
 from tc_onnx.accuracy import holds_floats
 from tc_onnx.errors import InputError
 from tc_onnx.graph.model import Array
-from tc_onnx.graph.pinning import format_shape, shape_of
+from tc_onnx.graph.pinning import shape_of
 from tc_onnx.graph.roles import Role, roles
 from tc_onnx.graph.sessions import Feed
 from tc_onnx.graph.tables import Graph
@@ -48,7 +46,8 @@ def generated_feeds(graph: Graph, sizes: Mapping[str, int] | None = None, *, see
         match declared.WhichOneof("value"):
             case "tensor_type":
                 shape = shapes[name] or _item_shape(declared)
-                return _Source(name, _numpy_type(declared), shape, found.get(name), random).array(style)
+                dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(declared.tensor_type.elem_type))
+                return _Source(name, dtype, shape, found.get(name), random).array(style)
             case "optional_type":
                 return generate(name, declared.optional_type.elem_type, style)
             case "sequence_type":
@@ -116,45 +115,3 @@ class _Source:
             return np.zeros(self.shape)
         *rows, length = self.shape
         return np.arange(length) < self.random.integers(1, max(2, length), [*rows, 1])
-
-
-def arrays_in(path: Path) -> dict[str, Array]:
-    try:
-        archive = np.load(path, allow_pickle=False)
-        if isinstance(archive, np.ndarray):
-            raise InputError(f"'{path}' holds one unnamed array; write named ones with numpy.savez")
-        with archive:
-            return {name: np.asarray(archive[name]) for name in archive.files}
-    except OSError as error:
-        raise InputError(f"cannot read '{path}': {error.strerror or error}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile):
-        raise InputError(f"'{path}' is not a .npz file of plain arrays, or it is truncated") from None
-
-
-def load_feed(graph: Graph, path: Path) -> Feed:
-    feed = arrays_in(path)
-    for name in feed.keys() - {value.name for value in graph.model.inputs}:
-        raise InputError(f"'{path}' holds '{name}', which is not an input of the model")
-    for value in graph.model.required_inputs:
-        if value.name not in feed:
-            raise InputError(f"'{path}' lacks the input '{value.name}'")
-    for name, array in feed.items():
-        dtype, shape = _dtype(graph, name), shape_of(graph.types[name])
-        if array.dtype != dtype and dtype.kind != "O":
-            raise InputError(f"'{name}' in '{path}' is {array.dtype}, but the model takes {dtype}")
-        if shape is not None and (
-            len(shape) != array.ndim
-            or any(isinstance(d, int) and d != size for d, size in zip(shape, array.shape, strict=True))
-        ):
-            raise InputError(f"'{name}' in '{path}' is {format_shape(array.shape)}, but must be {format_shape(shape)}")
-    return feed
-
-
-def _dtype(graph: Graph, name: str) -> np.dtype[Any]:
-    if not graph.types[name].HasField("tensor_type"):
-        raise InputError(f"the input '{name}' is not a tensor, so a .npz file cannot hold it")
-    return _numpy_type(graph.types[name])
-
-
-def _numpy_type(tensor: onnx.TypeProto) -> np.dtype[Any]:
-    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.tensor_type.elem_type))

@@ -7,8 +7,12 @@ from typing import NamedTuple
 import onnx
 from onnx import helper
 
-from tc_onnx.graph.model import Model, Node, subgraphs
+from tc_onnx.graph.model import Model, Node
 from tc_onnx.graph.tables import Graph
+from tc_onnx.nodes.protos import (
+    standard_opset,
+    subgraphs,
+)
 
 # ONNX defines these as functions too, but each has a pattern that fuses better or keeps more precision.
 PRIMITIVE = frozenset(
@@ -32,7 +36,7 @@ def body_of(call: Node, graph: Graph, scope: str) -> Body | None:
     function = _standard_function(call, graph.types) if call.is_standard else _local_function(call, graph.model)
     if function is None or dispute(call, graph) or any(any(subgraphs(node)) for node in function.node):
         return None
-    opset = _opset(function) or call.opset
+    opset = standard_opset(function) or call.opset
     attributes = {attribute.name: attribute for attribute in (*function.attribute_proto, *call.proto.attribute)}
     names = dict.fromkeys(["", *function.input], "") | dict(zip(function.input, call.proto.input, strict=False))
 
@@ -62,7 +66,7 @@ def dispute(call: Node, graph: Graph) -> str | None:
     queries, keys, _, mask, past, *_ = *call.proto.input, "", ""
     if any(call.proto.output[3:]):
         return "the scores that are masked"
-    if mask in graph.types and graph.types[mask].tensor_type.elem_type != onnx.TensorProto.BOOL:
+    if mask in graph.types and graph.element(mask) != onnx.TensorProto.BOOL:
         return "a row that a mask fills with the lowest float"
     is_causal = any(attribute.name == "is_causal" and attribute.i for attribute in call.proto.attribute)
     if is_causal and past and len({(graph.shape(name) or ())[-2:-1] for name in (queries, keys)}) > 1:
@@ -91,15 +95,11 @@ def _standard_function(call: Node, types: Mapping[str, onnx.TypeProto]) -> onnx.
 
 def _local_function(call: Node, model: Model) -> onnx.FunctionProto | None:
     """ONNX Runtime reads a body in the model's opset, so that must mean the same as the function's own."""
-    function = model.functions.get((call.proto.domain, call.proto.op_type, call.proto.overload))
+    function = model.function_of(call.proto)
     if function is None or call.proto.domain.startswith(_DOMAINS_WITH_KERNELS):
         return None
     for op in {node.op_type for node in function.node if not node.domain}:
-        opsets = (_opset(function) or model.opset, model.opset)
+        opsets = (standard_opset(function) or model.opset, model.opset)
         if len({onnx.defs.has(op, opset) and onnx.defs.get_schema(op, opset).since_version for opset in opsets}) > 1:
             return None
     return function
-
-
-def _opset(function: onnx.FunctionProto) -> int:
-    return max((each.version for each in function.opset_import if each.domain in ("", "ai.onnx")), default=0)

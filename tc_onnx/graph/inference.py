@@ -6,7 +6,7 @@ from contextlib import suppress
 import onnx
 from onnx import helper
 
-from tc_onnx.graph.constants import SMALL, inlined
+from tc_onnx.graph.constants import inlined
 from tc_onnx.graph.model import Node
 from tc_onnx.graph.node_view import NodeView, Unknown
 from tc_onnx.graph.pinning import is_name, shape_of
@@ -14,6 +14,7 @@ from tc_onnx.graph.shape_rules import RULES, OpenNode, Shape
 from tc_onnx.graph.sizes import RANK, Origin
 from tc_onnx.graph.tables import Graph
 from tc_onnx.lang.ir import Call, Const, Expr, OpenExtent, index
+from tc_onnx.nodes.protos import SMALL
 from tc_onnx.nodes.reading import comprehension_of, element_type, fit_of
 
 # ONNX may get the first one's rank wrong, and gives the others no shape before opset 16.
@@ -102,7 +103,7 @@ class Inference:
             if graph.sizes(name) is not None or (shape := graph.shape(name)) is None:
                 return graph.types[name]
             dimensions = [extent.value if isinstance(extent, Const) else labels[extent] for extent in shape]
-            return helper.make_tensor_type_proto(graph.types[name].tensor_type.elem_type, dimensions)
+            return helper.make_tensor_type_proto(graph.element(name), dimensions)
 
         if node.proto.op_type == "GroupNormalization":  # for which onnx 1.23 infers nothing
             return {node.outputs[0]: typed(node.inputs[0])}

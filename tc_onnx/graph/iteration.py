@@ -7,10 +7,15 @@ from typing import Any
 import onnx
 from onnx import helper
 
-from tc_onnx.graph.model import Node, needed_nodes, subgraphs
+from tc_onnx.graph.flow import needed_nodes
+from tc_onnx.graph.model import Node
 from tc_onnx.graph.node_view import Unknown
 from tc_onnx.graph.tables import Graph, expression_array
 from tc_onnx.lang.ir import Expr, index
+from tc_onnx.nodes.protos import (
+    own_values,
+    subgraphs,
+)
 
 
 class Iteration:
@@ -98,8 +103,7 @@ def _rename_reads(node: onnx.NodeProto, names: Mapping[str, str]) -> None:
     """Its inputs, and what its subgraphs capture."""
     node.input[:] = [names.get(name, name) for name in node.input]
     for graph in subgraphs(node):
-        own = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
-        own.update(name for inner in graph.node for name in inner.output)
+        own = own_values(graph)
         captured = {old: new for old, new in names.items() if old not in own}
         for inner in graph.node:
             _rename_reads(inner, captured)

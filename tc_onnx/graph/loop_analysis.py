@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 from tc_onnx.graph.inference import Inference
 from tc_onnx.graph.iteration import Iteration
 from tc_onnx.graph.loops import Carried, Loop, Stacked
-from tc_onnx.graph.model import Node, subgraphs
+from tc_onnx.graph.model import Node
 from tc_onnx.graph.node_view import NodeView, Unknown
 from tc_onnx.graph.tables import Graph
 from tc_onnx.graph.trip_counts import follow_rounded_limit, trip_count
@@ -18,6 +18,7 @@ from tc_onnx.lang.algebra import Range
 from tc_onnx.lang.conditions import TRUE
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Expr, Var, index
+from tc_onnx.nodes.protos import subgraphs
 
 _FIRST_OPSET_WITH_SEQUENCES = 11
 _FIRST_OPSET_WITH_UNBATCHED_SCAN = 9

@@ -1,6 +1,6 @@
 """Reading a model. Weights in external files stay on disk until their bytes are needed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -16,11 +16,17 @@ from onnx import numpy_helper
 
 from tc_onnx.errors import InputError
 from tc_onnx.graph.external_data import LFS_POINTER, is_external, place_of
+from tc_onnx.nodes.protos import (
+    FIRST_IR_WITH_INITIALIZERS_THAT_ARE_NO_INPUTS,
+    all_nodes,
+    own_values,
+    standard_opset,
+    subgraphs,
+)
 from tc_onnx.nodes.reading import is_layer
 
 Array = NDArray[Any]
 
-_FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS = 4
 _PROTOBUF_LIMIT = 1 << 31  # bytes
 
 
@@ -69,23 +75,20 @@ class Model:
         self.initializers = {tensor.name: tensor for tensor in graph.initializer}
         places = [place_of(tensor, path) for tensor in graph.initializer if is_external(tensor)]
         self.is_self_contained = self.is_as_in_its_file and not places
-        for nodes in (graph.node, *(function.node for function in self.proto.functions)):
-            for tensor in filter(is_external, _inner_tensors(nodes)):
-                self.is_self_contained = False
-                tensor.raw_data = self.data(tensor).tobytes()
-                tensor.ClearField("external_data")
-                tensor.ClearField("data_location")
+        for tensor in filter(is_external, _inner_tensors(self.proto)):
+            self.is_self_contained = False
+            tensor.raw_data = self.data(tensor).tobytes()
+            tensor.ClearField("external_data")
+            tensor.ClearField("data_location")
         for node in graph.node:
             if node.domain == "ai.onnx":
                 node.ClearField("domain")  # its usual spelling, and the only one that works in a function
-        self.opset = max(
-            (each.version for each in self.proto.opset_import if each.domain in ("", "ai.onnx")), default=0
-        )
+        self.opset = standard_opset(self.proto)
         self.nodes = _in_running_order([Node(number, node, self.opset) for number, node in enumerate(graph.node)])
-        self.functions = {(each.domain, each.name, each.overload): each for each in self.proto.functions}
+        self._functions = {(each.domain, each.name, each.overload): each for each in self.proto.functions}
         self.outputs = [value.name for value in graph.output]
         self.required_inputs = [value for value in graph.input if value.name not in self.initializers]
-        is_modern = self.proto.ir_version >= _FIRST_IR_WITH_OVERRIDABLE_INITIALIZERS
+        is_modern = self.proto.ir_version >= FIRST_IR_WITH_INITIALIZERS_THAT_ARE_NO_INPUTS
         # These may be fed, so an initializer among them is only a default.
         self.inputs = list(graph.input) if is_modern else self.required_inputs
 
@@ -96,6 +99,19 @@ class Model:
         taken += [name for node in self.nodes for name in node.outputs]
         prefixes = (f"tc_onnx{number or ''}/" for number in count())
         return next(prefix for prefix in prefixes if not any(name.startswith(prefix) for name in taken))
+
+    def function_of(self, call: onnx.NodeProto) -> onnx.FunctionProto | None:
+        return self._functions.get(_callee(call))
+
+    def nodes_within(self, node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
+        """Those in its subgraphs and in the function that it calls, at any depth."""
+        waiting, uncalled = [node], dict(self._functions)  # each is entered once, even if it calls itself
+        while waiting:
+            outer = waiting.pop()
+            function = uncalled.pop(_callee(outer), None)
+            inner = [each for body in (*subgraphs(outer), *filter(None, [function])) for each in body.node]
+            yield from inner
+            waiting += inner
 
     def data(self, tensor: onnx.TensorProto) -> NDArray[np.uint8]:
         """The bytes of a tensor that is stored raw, in the model or beside it."""
@@ -111,21 +127,6 @@ class Model:
 
 def has_raw_data(tensor: onnx.TensorProto) -> bool:
     return tensor.HasField("raw_data") or is_external(tensor)
-
-
-def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
-    for attribute in node.attribute:
-        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
-
-
-def needed_nodes(nodes: Sequence[Node], values: Iterable[str]) -> list[Node]:
-    """Those from which some values are computed, in their order."""
-    needed, found = set(values), []
-    for node in reversed(nodes):
-        if needed.intersection(node.outputs):
-            needed.update(node.inputs)
-            found.append(node)
-    return found[::-1]
 
 
 def read_file(path: Path, kind: str) -> bytes:
@@ -154,21 +155,23 @@ def _parse(path: Path) -> onnx.ModelProto:
     return proto
 
 
-def _inner_tensors(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
+def _callee(node: onnx.NodeProto) -> tuple[str, str, str]:
+    return node.domain, node.op_type, node.overload
+
+
+def _inner_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     """The tensors in attributes and subgraphs."""
-    for node in nodes:
+    for node in all_nodes(model):
         for attribute in node.attribute:
             yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
         for graph in subgraphs(node):
             yield from graph.initializer
-            yield from _inner_tensors(graph.node)
 
 
 def _needs(node: onnx.NodeProto) -> Iterator[str]:
     yield from filter(None, node.input)
     for graph in subgraphs(node):
-        own = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
-        own.update(name for inner in graph.node for name in inner.output)
+        own = own_values(graph)
         needed = [*(name for inner in graph.node for name in _needs(inner)), *(value.name for value in graph.output)]
         yield from (name for name in needed if name not in own)
 

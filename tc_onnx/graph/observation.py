@@ -6,6 +6,7 @@ from onnx import helper
 
 from tc_onnx.errors import RunError
 from tc_onnx.graph.analysis import analyse
+from tc_onnx.graph.flow import computed_from
 from tc_onnx.graph.probes import observe_shapes
 from tc_onnx.graph.sessions import Feed, explained
 from tc_onnx.graph.sizes import RANK, Origin
@@ -37,7 +38,7 @@ def held_against_runs(graph: Graph, feeds: Sequence[Feed]) -> tuple[Graph, dict[
     while wrong := _first_mistakes(graph, runs) - distrusted:
         if is_pinned and all(axis != RANK and graph.sizes(value) for value, axis in wrong):
             for name in {origin.value for origin in wrong}:
-                types[name] = helper.make_tensor_type_proto(graph.types[name].tensor_type.elem_type, runs[0][name])
+                types[name] = helper.make_tensor_type_proto(graph.element(name), runs[0][name])
         distrusted |= wrong
         graph = analyse(model, types, distrusted)
     return graph, {variable.name: size for variable, size in _values(graph, runs[0]).items()}
@@ -66,9 +67,5 @@ def _first_mistakes(graph: Graph, runs: Sequence[Shapes]) -> set[Origin]:
                 continue
             pairs = enumerate(zip(graph.shapes[name], run[name], strict=True))
             wrong |= {Origin(name, n) for n, (e, size) in pairs if simplify(substitute(e, values)) is not index(size)}
-    tainted, consequences = {origin.value for origin in wrong}, set[str]()
-    for node in graph.model.nodes:
-        if tainted.intersection(node.inputs):
-            consequences.update(node.outputs)
-            tainted.update(node.outputs)
+    consequences = computed_from(graph.model.nodes, (origin.value for origin in wrong))
     return {origin for origin in wrong if origin.value not in consequences}

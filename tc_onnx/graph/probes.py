@@ -9,10 +9,12 @@ import onnx
 from onnx import helper
 
 from tc_onnx.graph.external_data import follow_links
-from tc_onnx.graph.model import Model, Node
+from tc_onnx.graph.flow import needed_nodes
+from tc_onnx.graph.model import Model
 from tc_onnx.graph.sessions import CPU, Feed, Provider, Session, open_session, session_options
-
-_FIRST_IR_WITH_INITIALIZERS_THAT_ARE_NO_INPUTS = 4
+from tc_onnx.nodes.protos import (
+    FIRST_IR_WITH_INITIALIZERS_THAT_ARE_NO_INPUTS,
+)
 
 
 def observe_values(model: Model, names: Sequence[str], given: Feed) -> dict[str, Any]:
@@ -37,13 +39,13 @@ def observe_shapes(model: Model, names: Sequence[str], feed: Feed) -> dict[str, 
 
 def excerpt(model: Model, given: Feed, outputs: Sequence[str]) -> onnx.ModelProto:
     """The part of a model that computes some of its values from the given ones, which become its inputs."""
-    whole, nodes = model.proto, _needed_nodes(model, given, outputs)
+    whole, nodes = model.proto, needed_nodes(model.nodes, outputs, given)
     read = {*outputs, *(name for node in nodes for name in node.inputs)}.difference(given)
     written = {name for node in nodes for name in node.outputs}.difference(given)
     inputs = {value.name: value for value in model.inputs}
     declared = {value.name: value for value in (*whole.graph.value_info, *whole.graph.output)}
     part = onnx.ModelProto(
-        ir_version=max(whole.ir_version, _FIRST_IR_WITH_INITIALIZERS_THAT_ARE_NO_INPUTS),
+        ir_version=max(whole.ir_version, FIRST_IR_WITH_INITIALIZERS_THAT_ARE_NO_INPUTS),
         opset_import=whole.opset_import,
         functions=whole.functions,
     )
@@ -70,15 +72,6 @@ def open_variant(model: Model, variant: onnx.ModelProto, options: Any, provider:
     if folder := follow_links(variant.graph.initializer, model.path):
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
     return open_session(variant.SerializeToString(), options, provider)
-
-
-def _needed_nodes(model: Model, given: Feed, outputs: Sequence[str]) -> list[Node]:
-    needed, nodes = set(outputs), []
-    for node in reversed(model.nodes):
-        if any(name in needed and name not in given for name in node.outputs):
-            needed.update(node.inputs)
-            nodes.append(node)
-    return nodes[::-1]
 
 
 def _type_of(value: Any) -> onnx.TypeProto:

@@ -159,5 +159,5 @@ def _constant(graph: Graph, name: str) -> Array | None:
 
 
 def _is_whole(graph: Graph, name: str) -> bool:
-    dtype = DTYPES.get(graph.types[name].tensor_type.elem_type) if name in graph.types else None
+    dtype = DTYPES.get(graph.element(name)) if name in graph.types else None
     return dtype is not None and not dtype.is_float

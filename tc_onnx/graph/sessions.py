@@ -1,6 +1,5 @@
 """ONNX Runtime sessions, set up in one place."""
 
-import ctypes
 import io
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout, suppress
@@ -12,6 +11,7 @@ import onnx.parser
 import onnxruntime
 
 from tc_onnx.errors import Error
+from tc_onnx.kernels.cuda.survey import has_gpu
 
 Feed = Mapping[str, Any]  # arrays, and lists of them for sequences
 Session = Any  # onnxruntime has no type annotations
@@ -54,13 +54,6 @@ def open_session(model: Path | bytes, options: Any, provider: Provider = CPU, *,
 
 def cuda_provider(*, tf32: bool) -> Provider:
     return _CUDA, {"use_tf32": str(int(tf32))}
-
-
-def has_gpu() -> bool:
-    """Whether NVIDIA's driver finds a device. Asking needs no package, and takes no time where there is no driver."""
-    with suppress(OSError):
-        return not ctypes.CDLL("libcuda.so.1").cuInit(0)
-    return False
 
 
 def has_cuda_provider() -> bool:

@@ -128,7 +128,7 @@ def _slice_length(node: OpenNode, size: Expr, start: Expr, end: Expr, step: int)
 
 
 def _range(node: OpenNode) -> Shape:
-    if node.graph.types[node.node.inputs[0]].tensor_type.elem_type not in INDEX_TYPES:
+    if node.graph.element(node.node.inputs[0]) not in INDEX_TYPES:
         raise Unknown
     [start], [limit], [delta] = node.expressions("start"), node.expressions("limit"), node.numbers("delta")
     return [_steps(limit - start if delta > 0 else start - limit, abs(delta)) if delta else None]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 
 from tc_onnx.graph.constants import Evaluator
 from tc_onnx.graph.model import Array, Node
@@ -44,7 +44,7 @@ def follow_sizes(node: Node, graph: Graph, evaluator: Evaluator) -> list[Array] 
     if any(value.variables for array in arrays for value in array.flat):
         graph.arithmetic.update(zip(node.outputs, arrays, strict=True))
         return None
-    dtypes = (helper.tensor_dtype_to_np_dtype(graph.types[name].tensor_type.elem_type) for name in node.outputs)
+    dtypes = map(graph.numpy_type, node.outputs)
     return [np.reshape([v.value for v in a.flat], a.shape).astype(t) for a, t in zip(arrays, dtypes, strict=True)]
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from tc_onnx.lang.algebra import Bounds, Range, Simplifier, is_call, product
+from tc_onnx.lang.algebra import Bounds, Range, Simplifier, product
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Var, call, index
-from tc_onnx.lang.linear import Linear
+from tc_onnx.lang.linear import Linear, factors
 
 Extents = tuple[Expr, ...]
 
@@ -120,22 +120,18 @@ def quotient(dividend: Sequence[Expr], divisor: Sequence[Expr]) -> Expr | None:
 
 def _factorised(extents: Sequence[Expr]) -> tuple[int, Counter[Expr]]:
     """`2 * b * p + 2 * b * s` has the number 2, and the factors `b` and `p + s`."""
-    number, factors = 1, Counter[Expr]()
+    number, found = 1, Counter[Expr]()
     for linear in map(Simplifier().linear, extents):
-        terms = [(k, _factors(atom)) for atom, k in linear.terms.items()]
+        terms = [(k, Counter(factors(atom))) for atom, k in linear.terms.items()]
         terms += [(linear.constant, Counter())] * (bool(linear.constant) or not terms)
         content, common = math.gcd(*(k for k, _ in terms)), Counter(terms[0][1])
         for _, others in terms:
             common &= others
         parts = (Simplifier().linear(product([*(own - common).elements()])) * (k // (content or 1)) for k, own in terms)
         rest = sum(parts, Linear())
-        number, factors = number * content * (1 if rest.terms else rest.constant), factors + common
-        factors.update([rest.expr()] * bool(rest.terms))
-    return number, factors
-
-
-def _factors(atom: Expr) -> Counter[Expr]:
-    return sum(map(_factors, atom.operands), Counter()) if is_call(atom, "mul") else Counter([atom])
+        number, found = number * content * (1 if rest.terms else rest.constant), found + common
+        found.update([rest.expr()] * bool(rest.terms))
+    return number, found
 
 
 def _age(variable: Expr) -> int:

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 import onnx
 
 from tc_onnx.errors import InputError
-from tc_onnx.graph.model import Model, Node, subgraphs
+from tc_onnx.graph.model import Model, Node
 from tc_onnx.graph.tables import Graph
 
 
@@ -41,10 +41,5 @@ def _own_names(node: Node) -> tuple[str, str]:
 
 
 def _names_within(node: onnx.NodeProto, model: Model) -> Iterator[str]:
-    waiting, uncalled = [node], dict(model.functions)  # each is entered once, even if it calls itself
-    while waiting:
-        outer = waiting.pop()
-        function = uncalled.pop((outer.domain, outer.op_type, outer.overload), None)
-        inner = [each for body in (*subgraphs(outer), *filter(None, [function])) for each in body.node]
-        yield from (name for each in inner for name in (each.name, each.op_type) if name and isinstance(name, str))
-        waiting += inner
+    names = (name for inner in model.nodes_within(node) for name in (inner.name, inner.op_type))
+    return (name for name in names if name and isinstance(name, str))

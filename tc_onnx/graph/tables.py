@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import onnx
@@ -53,6 +54,9 @@ class Graph:
     def element(self, name: str) -> int:
         """A tensor's element type."""
         return self.types[name].tensor_type.elem_type
+
+    def numpy_type(self, name: str) -> np.dtype[Any]:
+        return np.dtype(helper.tensor_dtype_to_np_dtype(self.element(name)))
 
     def may_wrap(self, name: str, value: Expr) -> bool:
         """Whether an element of a value that a loop computes from its iteration may outgrow the value's 32 bits."""

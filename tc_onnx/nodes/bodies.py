@@ -11,6 +11,13 @@ from onnx import helper
 
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Comprehension, Expr, Var, index
+from tc_onnx.nodes.protos import (
+    FIRST_IR_WITH_FUNCTIONS,
+    SMALL,
+    all_nodes,
+    at_any_depth,
+    subgraphs,
+)
 from tc_onnx.nodes.reading import (
     ATTRIBUTES,
     DOMAIN,
@@ -26,12 +33,10 @@ from tc_onnx.nodes.reading import (
 from tc_onnx.nodes.standard.function import as_function
 
 _DEFAULT_OPSET = 18  # for a model that has nothing but layers
-_FIRST_IR_WITH_FUNCTIONS = 8
-_SMALL = 1024  # elements of a constant that could be a shape
 
 
 def has_layers(model: onnx.ModelProto) -> bool:
-    return any(_layers(model.graph.node)) or any(any(_layers(function.node)) for function in model.functions)
+    return any(is_layer(node.domain, node.op_type) for node in all_nodes(model))
 
 
 def with_bodies(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -45,7 +50,7 @@ def with_bodies(model: onnx.ModelProto) -> onnx.ModelProto:
         return result
     del result.functions[:]
     result.functions.extend(each for each in model.functions if not is_layer(each.domain, each.name))
-    result.ir_version = max(model.ir_version, _FIRST_IR_WITH_FUNCTIONS)
+    result.ir_version = max(model.ir_version, FIRST_IR_WITH_FUNCTIONS)
     opset = _imported(result, "", _DEFAULT_OPSET)
     _imported(result, DOMAIN, VERSION)
 
@@ -86,7 +91,7 @@ def _declare(graph: onnx.GraphProto) -> None:
     inputs = {value.name: value for value in graph.input}
     declared = {value.name: value for value in (*graph.value_info, *graph.output)}
     for node in graph.node:
-        for inner in _subgraphs(node):
+        for inner in subgraphs(node):
             _declare(inner)
         if not is_layer(node.domain, node.op_type):
             continue
@@ -111,7 +116,7 @@ def _inferred(model: onnx.ModelProto) -> onnx.GraphProto:
     )
     fed = {value.name for value in whole.input}
     for tensor in whole.initializer:
-        if tensor.name not in fed and math.prod(tensor.dims) <= _SMALL:
+        if tensor.name not in fed and math.prod(tensor.dims) <= SMALL:
             light.graph.initializer.append(tensor)
         elif tensor.name not in fed:
             light.graph.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
@@ -126,7 +131,7 @@ def _check_inputs(graph: onnx.GraphProto, outer: Mapping[str, onnx.TypeProto]) -
     own |= {value.name: value.type for value in (*graph.output, *graph.value_info, *graph.input)}
     types = ChainMap(own, dict(outer))
     for node in graph.node:
-        for inner in _subgraphs(node):
+        for inner in subgraphs(node):
             _check_inputs(inner, types)
         if is_layer(node.domain, node.op_type):
             ranked = (name for name in node.input if name in types and types[name].tensor_type.HasField("shape"))
@@ -141,12 +146,4 @@ def _shape(name: str, declared: onnx.TypeProto) -> list[Expr]:
 
 
 def _layers(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    for node in nodes:
-        if is_layer(node.domain, node.op_type):
-            yield node
-        for graph in _subgraphs(node):
-            yield from _layers(graph.node)
-
-
-def _subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
-    return [graph for each in node.attribute for graph in ([each.g] if each.HasField("g") else each.graphs)]
+    return (node for node in at_any_depth(nodes) if is_layer(node.domain, node.op_type))

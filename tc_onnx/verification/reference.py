@@ -10,10 +10,11 @@ import numpy as np
 
 from tc_onnx.accuracy import holds_floats
 from tc_onnx.errors import InputError
+from tc_onnx.graph.flow import computed_from
 from tc_onnx.graph.model import Model
 from tc_onnx.graph.pinning import format_shape
 from tc_onnx.graph.probes import excerpt, open_model, open_variant
-from tc_onnx.graph.randomness import dependants, draws, seed_nodes
+from tc_onnx.graph.randomness import draws, seed_nodes
 from tc_onnx.graph.sessions import CPU, Feed, Provider, Session, explained, open_session, session_options
 
 
@@ -38,7 +39,7 @@ class Reference:
     def __init__(self, model: Model, original: Session, feeds: Sequence[Feed], seed: int) -> None:
         self.model, self.runs = model, list[Run]()
         sources = draws(model)
-        self.random_outputs = sorted(dependants(model, sources).intersection(model.outputs))
+        self.random_outputs = sorted({*sources, *computed_from(model.nodes, sources)}.intersection(model.outputs))
         random = sources if self.random_outputs else []
         failures = []
         for number, feed in enumerate(feeds):

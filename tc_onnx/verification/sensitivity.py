@@ -69,7 +69,7 @@ def _shake(part: onnx.GraphProto, graph: Graph, amplitude: float) -> dict[str, s
     renamed: dict[str, str] = {}
 
     def shake(name: str) -> str:
-        element = graph.types[name].tensor_type.elem_type if name in computed and name in graph.types else 0
+        element = graph.element(name) if name in computed and name in graph.types else 0
         if element not in DTYPES or not DTYPES[element].is_float:
             return name
         renamed[name] = f"{graph.model.unused_prefix}still/{len(renamed)}"

@@ -25,6 +25,11 @@ def driver_version() -> int | None:
     return _ask("cuDriverGetVersion") if _driver() else None
 
 
+def has_gpu() -> bool:
+    """Whether the driver starts, which it does only if it finds a device."""
+    return (driver := _driver()) is not None and not driver.cuInit(0)
+
+
 def devices() -> list[Device]:
     if (driver := _driver()) is None or (status := driver.cuInit(0)) == _NO_DEVICE:
         return []
