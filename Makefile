@@ -56,6 +56,7 @@ bench: $(BENCH_READY)
 	$(BIN)/python -m benchmarks.open_sizes
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.layers
+	$(BIN)/python -m benchmarks.records
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.onnx_loop
 	$(BIN)/python -m benchmarks.farm

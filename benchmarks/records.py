@@ -64,19 +64,8 @@ def main() -> None:
         ) -> Path:
             """As a whole command. Its cache is empty unless it is named."""
             bundle = Path(tempfile.mkdtemp(dir=folder), "minilm.tc")
-            command = [
-                sys.executable,
-                "-m",
-                "tc_onnx",
-                "optimize",
-                model,
-                "-o",
-                bundle,
-                "-q",
-                "--target",
-                "cpu",
-                *flags,
-            ]
+            command = [sys.executable, "-m", "tc_onnx", "optimize", model, "-o", bundle, *flags]
+            command += ["-q", "--target", "cpu"]
             command += ["--dim", "batch_size=1", "--dim", f"sequence_length={length}", "--threads", str(threads)]
             command += ["--budget", str(budget), "--cache-dir", Path(folder, cache) if cache else bundle.parent]
             started = time.monotonic()
@@ -101,12 +90,10 @@ def main() -> None:
         ones = np.ones((1, _NEW_LENGTH), np.int64)
         tokens = np.random.default_rng(0).integers(0, 30522, ones.shape)
         feed = {"input_ids": tokens, "attention_mask": ones, "token_type_ids": ones * 0}
-        sessions = (tc_onnx.load(bundle, threads=threads) for bundle in (searched, adapted))
-        ratio = race(*sessions, feed, rounds=_ROUNDS).speedup
-        spread = f"quartiles {ratio.low:.0%} and {ratio.high:.0%}"
-        print(
-            f"{_NEW_LENGTH} tokens: records reach {ratio.median:.0%} of the full search's speed ({spread}; 90% asked)"
-        )
+        full, reused = (tc_onnx.load(bundle, threads=threads) for bundle in (searched, adapted))
+        ratio = race(full, reused, feed, rounds=_ROUNDS).speedup
+        spread = f"quartiles {ratio.low:.0%} and {ratio.high:.0%}; at least 90%"
+        print(f"{_NEW_LENGTH} tokens: records reach {ratio.median:.0%} of the full search's speed ({spread})")
 
 
 if __name__ == "__main__":

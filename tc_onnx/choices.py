@@ -25,7 +25,7 @@ class Choices:
             return None
         if any(place >= len(self.nodes) for place in choice.dropped):
             self.archive.reject(self.key, "the choice of kernels", "it names nodes that the model does not have")
-            return None
+            return self.recall()
         if not choice.allows_winograd:
             self.compiler.ban_winograd()
         return {self.nodes[place]: reason for place, reason in sorted(choice.dropped.items())}

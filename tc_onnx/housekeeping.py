@@ -12,9 +12,8 @@ from tc_onnx.bundle.records import records_in
 from tc_onnx.errors import InputError
 from tc_onnx.files import DRAFTS
 from tc_onnx.layers import disk
-from tc_onnx.tune.cache import DIGEST, Cache
-from tc_onnx.tune.record_files import read_data
-from tc_onnx.tune.records import DAMAGE, Entry, NewerFormat, Record, entry_of, printable
+from tc_onnx.tune.cache import DIGEST, Cache, read_cached
+from tc_onnx.tune.records import DAMAGE, Entry, NewerFormat, Record, printable
 
 _ABANDONED_SECONDS = 3600  # after which a draft has no writer
 
@@ -73,7 +72,7 @@ def _fault(path: Path, age: float) -> str | None:
     if path.match(DRAFTS):
         return "damaged" if age > _ABANDONED_SECONDS else None
     try:
-        return "stale" if entry_of(read_data(path)).key.is_stale else None
+        return "stale" if read_cached(path).key.is_stale else None
     except (NewerFormat, PermissionError):
         return None
     except DAMAGE:

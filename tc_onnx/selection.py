@@ -23,7 +23,7 @@ from tc_onnx.graph.timing import Race, Spread, race
 from tc_onnx.libraries import left_to_libraries
 from tc_onnx.verification.verdict import Verdict, Verifier
 
-_REPORTING_ROUNDS = 15  # of a race that decides nothing
+_REPORTING_ROUNDS = 9  # of a race that decides nothing
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def folder(tmp_path):
 def test_listing_is_the_default(folder):
     text = run("--cache-dir", folder)
     assert text == run("list", "--cache-dir", folder) == run("--cache-dir", folder, "list")
-    assert all(part in text for part in ("map(float(8) X0)", "1000.0 us", "(stale)", "1 node dropped", "3 records"))
+    assert all(part in text for part in ("map(float(8) X0)", "1000.00 us", "(stale)", "1 node dropped", "3 records"))
     assert "\x1b" not in text
     listed = answer("--cache-dir", folder)["records"]
     assert {row["id"] for row in listed} == {entry.key.digest for entry in (FRESH, STALE, CHOICE)}
@@ -54,7 +54,7 @@ def test_a_cache_that_is_not_there_is_empty_and_stays_away(tmp_path, action):
 
 def test_what_is_exported_can_be_imported(folder, tmp_path):
     assert answer("export", file := tmp_path / "records.json", "--cache-dir", folder)["exported"] == 3
-    assert run("export", "--cache-dir", folder) == file.read_text()
+    assert run("export", "--cache-dir", folder) == run("export", "-q", "--cache-dir", folder) == file.read_text()
     assert answer("import", file, "--cache-dir", tmp_path / "other")["imported"] == 3
     assert snapshot(tmp_path / "other") == snapshot(folder)
 

@@ -14,6 +14,7 @@ FORMAT = 1
 FILE_NAME = "manifest.json"
 MODEL = "model.onnx"
 REPORT = "report.html"
+_DAMAGE = (ValueError, KeyError, TypeError, RecursionError)  # what reading a text that is no manifest raises
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Manifest:
                     raise InputError(f"'{path}' names '{name}', which is not a file in the bundle")
         except OSError as error:
             raise InputError(f"'{folder}' is not a bundle: cannot read {FILE_NAME}: {error.strerror}") from None
-        except (ValueError, KeyError, TypeError):
+        except _DAMAGE:
             raise InputError(f"'{folder}' is not a bundle: its {FILE_NAME} is damaged or not ours") from None
         return manifest
 
@@ -83,7 +84,7 @@ class Manifest:
 
 def refuse_newer(folder: Path) -> None:
     """For those who can do without a manifest that is missing or damaged."""
-    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+    with suppress(OSError, *_DAMAGE):
         _require_format(folder, json.loads((folder / FILE_NAME).read_bytes())["format"])
 
 

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -84,7 +84,7 @@ def _export(out: Output, folder: Path, file: Path | None = None) -> None:
 
     text = collection(entries := list(Cache(folder).entries()))
     if file is None or file == Path("-"):
-        out.answer(json.loads(text), lambda: print(text, end=""))
+        replace(out, quiet=False).answer(json.loads(text), lambda: print(text, end=""))  # it was asked for
         return
     if file.exists() and not file.is_file():
         raise InputError(f"'{file}' is in the way: it is not a plain file")
@@ -142,7 +142,7 @@ def _line(row: dict[str, Any], *, whole: bool) -> str:
     if "dropped_nodes" in row:
         facts = f"{row['dropped_nodes']} node{'s' * (row['dropped_nodes'] != 1)} dropped"
     else:
-        time = "not timed" if row["seconds"] is None else f"{row['seconds'] * 1e6:.1f} us"
+        time = "not timed" if row["seconds"] is None else f"{row['seconds'] * 1e6:.2f} us"
         facts = f"{time}, best of {row['candidates']}, budget {row['budget']:g} s{', interrupted' * row['interrupted']}"
     return f"  {row['id'][:8]}  {row['kind']:6}  {subject:{_LONGEST_SUBJECT}}  {facts}"
 

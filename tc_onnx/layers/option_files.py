@@ -57,7 +57,7 @@ def entries(path: Path) -> list[dict[str, Any]]:
         if content["format"] != FORMAT:
             raise InputError(f"'{path}' has the format {content['format']}, and this version reads {FORMAT}")
         return [_checked(**entry) for entry in content["entries"]]
-    except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
         advice = "the original library's files cannot be used, so tune again under another name"
         raise InputError(f"'{path}' is damaged, or holds no options of tc-onnx; {advice}") from None
 

@@ -1,7 +1,8 @@
 """What earlier runs found, whether that settles a question for this run, and what this run goes by."""
 
+import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -25,9 +26,11 @@ class Archive:
         self.cache, self.budget, self.may_tune = cache, budget, may_tune
         self.used: dict[str, Entry] = {}  # by digest; with these alone, the run can be repeated
         self.has_news = False
-        self._named = {entry.key.digest: entry for entry in reversed(named)}
+        self._named: dict[str, list[Entry]] = {}
+        for entry in named:
+            self._named.setdefault(entry.key.digest, []).append(entry)
         self._cached: dict[str, Entry | None] = {}  # as this run last saw or wrote each
-        self._unusable: set[str] = set()
+        self._rejected: list[Entry] = []
         self._missing: dict[Key, str] = {}
 
     def settled(self, key: Key) -> Record | None:
@@ -37,7 +40,7 @@ class Archive:
     def prior(self, key: Key) -> Record | None:
         """That of an interrupted run, or of one with a smaller budget."""
         entry = self._from_cache(key.digest)
-        return entry if isinstance(entry, Record) and key.digest not in self._unusable else None
+        return entry if isinstance(entry, Record) and entry not in self._rejected else None
 
     def neighbours(self, key: Key) -> list[Record]:
         """The nearest kernels that were searched: at other sizes, on other hardware or with other tools."""
@@ -46,7 +49,7 @@ class Archive:
 
     def choice(self, key: Key, runtime: str) -> Choice | None:
         """The choice for a model, unless it is to be made again. The records that it rests on are used with it."""
-        choice = self._named.get(key.digest) or self._from_cache(key.digest)
+        choice = self._foremost(key.digest)
         if not isinstance(choice, Choice):
             return None
         basis = {digest: record for digest in choice.basis if (record := self._settled(digest))}
@@ -78,9 +81,16 @@ class Archive:
             self._cached[entry.key.digest] = entry
 
     def reject(self, key: Key, name: str, reason: str) -> None:
-        """A record that reads well, but does not fit."""
-        self._unusable.add(key.digest)
+        """A record that reads well, but does not fit. Any other with its key takes its place."""
+        if entry := self._foremost(key.digest):
+            self._rejected.append(entry)
+        self.used.pop(key.digest, None)
         warn_of(ValueError(reason), f"for {name}")
+
+    def warn_of_near_misses(self, keys: Iterable[Key]) -> None:
+        """Whoever names records expects no search for the kernels that they hold."""
+        if differences := min(filter(None, (_differences(key, self._all_named) for key in keys)), default=None):
+            warnings.warn(f"a named tuning record is only a starting point, since {differences}", stacklevel=1)
 
     def miss(self, key: Key, name: str) -> None:
         """Notes that something would have to be tuned."""
@@ -95,8 +105,7 @@ class Archive:
             raise RunError("\n".join(["--no-tune was given, and tuning records are missing for:", *lines, advice]))
 
     def _settled(self, digest: str) -> Record | None:
-        entry = self.used.get(digest) or self._named.get(digest) or self._from_cache(digest)
-        if not isinstance(entry, Record) or (digest in self._unusable and digest not in self.used):
+        if not isinstance(entry := self._foremost(digest), Record):
             return None
         if digest in self.used or self._is_final(entry) or (entry.key.kind == RACE and entry.candidates):
             return entry
@@ -106,17 +115,27 @@ class Archive:
         return entry if entry.budget >= self.budget and not is_outdated else None
 
     def _is_final(self, entry: Entry) -> bool:
-        return not self.may_tune or entry.key.digest in self._named
+        return not self.may_tune or entry in self._named.get(entry.key.digest, ())
+
+    def _foremost(self, digest: str) -> Entry | None:
+        named = (entry for entry in self._named.get(digest, ()) if entry not in self._rejected)
+        if entry := self.used.get(digest) or next(named, None):
+            return entry
+        return None if (entry := self._from_cache(digest)) in self._rejected else entry
 
     def _from_cache(self, digest: str) -> Entry | None:
         if digest not in self._cached:
             self._cached[digest] = self.cache.get(digest)
         return self._cached[digest]
 
+    @property
+    def _all_named(self) -> list[Entry]:
+        return [entries[0] for entries in self._named.values()]
+
     @cached_property
     def _all(self) -> list[Entry]:
         """Only a miss makes a run read the whole cache."""
-        return [*self.cache.entries(), *self._named.values()]
+        return [*self.cache.entries(), *self._all_named]
 
     @cached_property
     def _families(self) -> dict[Any, dict[Key, Record]]:
@@ -127,7 +146,12 @@ class Archive:
         return families
 
     def _near_miss(self, key: Key) -> str:
-        subject = key.comprehension, key.constants, key.typical_sizes
-        alike = (e.key for e in self._all if (e.key.comprehension, e.key.constants, e.key.typical_sizes) == subject)
-        differences = min(map(key.differences, alike), key=len, default=[])
-        return f"; there is one, but {' and '.join(differences)}" if differences else ""
+        differences = _differences(key, self._all)
+        return f"; there is one, but {differences}" if differences else ""
+
+
+def _differences(key: Key, entries: Iterable[Entry]) -> str:
+    """In where the most similar record of the same subject was tuned, if there is one."""
+    differences = [key.differences(entry.key) for entry in entries if entry.key.subject == key.subject]
+    fewest = min(differences, key=len, default=[])
+    return " and ".join(fewest)

@@ -18,6 +18,13 @@ from tc_onnx.tune.records import DAMAGE, Entry, Record, as_json, entry_of
 DIGEST = re.compile("[0-9a-f]{32}")
 
 
+def read_cached(path: Path) -> Entry:
+    entry = entry_of(read_data(path))
+    if entry.key.digest != path.stem and not entry.key.is_stale:  # an earlier generator's keys held more
+        raise ValueError("its key is not the one that its name stands for")
+    return entry
+
+
 class Cache:
     def __init__(self, folder: Path) -> None:
         self.folder = folder / "records"
@@ -59,7 +66,7 @@ class Cache:
 
     def _read(self, path: Path) -> Entry | None:
         try:
-            return entry_of(read_data(path))
+            return read_cached(path)
         except (FileNotFoundError, NotADirectoryError):
             pass
         except (OSError, *DAMAGE) as error:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from statistics import median
 from typing import TypeVar
@@ -36,7 +36,6 @@ class Contest:
         self.times: dict[Genome, float] = {}
         self.failures: list[Failure] = []
         self.is_over = False
-        self._tilings = {self.schedules.tiling(self.search.schedule(self.search.first_choice))}
         self._idle_generations = 0
 
     @property
@@ -123,22 +122,29 @@ class Contest:
                 self._race([genome], rounds)
 
     def _check(self, kernels: Sequence[Kernel]) -> list[Failure | None]:
-        return self._run(Bench.check, [(kernel, self.workload) for kernel in kernels], runs=1)
+        return self._run(Bench.check, [(kernel, self.workload) for kernel in kernels], self._estimate(kernels))
 
     def _time(self, heats: Sequence[Sequence[Kernel]], rounds: int) -> list[list[list[float]] | Failure]:
         calls = [(kernels, rounds, self.weight_bytes) for kernels in heats]
-        return self._run(Bench.race, calls, runs=max(map(len, heats)) * (rounds + 2))
+        return self._run(Bench.race, calls, (rounds + 2) * max(len(heat) * self._estimate(heat) for heat in heats))
 
-    def _run(self, method: Callable[..., T], calls: Sequence[tuple[object, ...]], runs: int) -> list[T | Failure]:
+    def _estimate(self, kernels: Sequence[Kernel]) -> float:
+        """The seconds of one call of the most promising."""
+        return min((self.search.estimate(self.nearest(kernel.schedule)) for kernel in kernels), default=0.0)
+
+    def _run(self, method: Callable[..., T], calls: Sequence[tuple[object, ...]], seconds: float) -> list[T | Failure]:
         if self._unprepared:
             return [self._unprepared] * len(calls)
-        limit = _LEAST_RUN_SECONDS + runs * _HOPELESS * self.search.estimate(self.search.first_choice)
-        return self.workers.timer.map(method, calls, limit)
+        return self.workers.timer.map(method, calls, _LEAST_RUN_SECONDS + _HOPELESS * seconds)
 
     @cached_property
     def _unprepared(self) -> Failure | None:
         """With nothing to check against, no candidate can pass."""
         return self.workers.timer.call(Bench.prepare, self.workload, timeout=_BUILD_SECONDS)
+
+    @cached_property
+    def _tilings(self) -> set[Hashable]:
+        return {self.schedules.tiling(self.search.schedule(self.search.first_choice))}
 
     def _is_new(self, genome: Genome) -> bool:
         """Different schedules can round to the same loops."""

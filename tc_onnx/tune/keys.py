@@ -75,6 +75,11 @@ class Key:
         return found is None or int(found[1]) < GENERATOR_VERSION
 
     @property
+    def subject(self) -> tuple[str, str, str]:
+        """What was tuned, apart from where."""
+        return self.comprehension, self.constants, self.typical_sizes
+
+    @property
     def family(self) -> tuple[str, str, str]:
         """Equal for kernels that differ only in their numbers, on hardware with the same instructions."""
         return outline(self.comprehension), self.constants, self.target.partition(";")[0]

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain, combinations, product
 
 from tc_onnx.kernels.workload import Schedule, Space
@@ -36,10 +36,20 @@ class Search:
         self.estimate = cache(lambda genome: estimate(self.schedule(genome)))
         self.random = random.Random(seed)
         middle = tuple(choices[len(choices) // 2] for choices in self.choices)
-        origins = [tuple(start[knob] for knob in space) for start in starts] or [middle]
-        self.valleys = sorted(dict.fromkeys(map(self._descend, origins)), key=self.estimate)
-        self.first_choice = self.valleys[0]
-        self.proposed = {self.first_choice}
+        self._origins = [tuple(start[knob] for knob in space) for start in starts] or [middle]
+
+    @property
+    def first_choice(self) -> Genome:
+        return self._valleys[0]
+
+    @cached_property
+    def _valleys(self) -> list[Genome]:
+        """The cost model's best near each start. They take long to find, and a kernel from a record needs none."""
+        return sorted(dict.fromkeys(map(self._descend, self._origins)), key=self.estimate)
+
+    @cached_property
+    def _proposed(self) -> set[Genome]:
+        return {self.first_choice}
 
     def schedule(self, genome: Genome) -> Schedule:
         return dict(zip(self.space, genome, strict=True))
@@ -55,9 +65,9 @@ class Search:
         limit = self.breeding.slack * max(self.estimate(self.first_choice), self.estimate(parents[0]))
         children: list[Genome] = []
         bred = (self._cross(self._pick(parents), self._pick(parents)) for _ in range(50 * self.breeding.offspring))
-        for child in chain(self.valleys, map(self._mutate, bred)):
-            if child not in self.proposed and self.estimate(child) <= limit:
-                self.proposed.add(child)
+        for child in chain(self._valleys, map(self._mutate, bred)):
+            if child not in self._proposed and self.estimate(child) <= limit:
+                self._proposed.add(child)
                 if is_new(child):
                     children.append(child)
             if len(children) == self.breeding.offspring:

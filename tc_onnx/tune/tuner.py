@@ -38,9 +38,11 @@ class Tuner:
         self._require([workload for workload, key in keys.items() if not self.archive.settled(key)])
         if keys:
             self.progress(f"Compiling {len(keys)} kernel{'s' * (len(keys) > 1)}", None)
-        for workload, failure in self._reuse(keys).items():
-            self.archive.reject(keys[workload], workload.name, failure.reason)
+        while failures := self._reuse({w: key for w, key in keys.items() if w not in self._results}):
+            for key, workload in {keys[workload]: workload for workload in failures}.items():
+                self.archive.reject(key, workload.name, failures[workload].reason)
         self._require(unsettled := [workload for workload in keys if workload not in self._results])
+        self.archive.warn_of_near_misses(keys[workload] for workload in unsettled)
 
         # Kernels that differ only in their literals have one key, so the first is searched for all.
         firsts = {keys[workload]: workload for workload in reversed(unsettled)}
@@ -59,7 +61,7 @@ class Tuner:
         The first is expected to be, and is taken unless another is clearly faster. The race comes out of the budget.
         """
         key, name = Key.of_race(rivals, self.backend), f"the race among ways to compute {rivals[0][0].name}"
-        if record := self.archive.settled(key):
+        while record := self.archive.settled(key):
             if (winner := record.schedule.get(_WINNER, len(rivals))) < len(rivals):
                 self.archive.use(record)
                 return winner

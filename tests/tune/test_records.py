@@ -110,6 +110,13 @@ def test_a_bad_record_costs_only_itself(record, tmp_path, change):
         assert read_entries(tmp_path / "all.json") == [record()]
 
 
+def test_damage_to_a_key_is_noticed(record, tmp_path):
+    [path] = cache_of(tmp_path, record()).paths()
+    path.write_text(path.read_text().replace("37", "39"))
+    with pytest.warns(UserWarning, match="damaged tuning record .* its key is not the one"):
+        assert Cache(tmp_path).get(record().key.digest) is None
+
+
 def test_a_pipe_is_not_waited_for(tmp_path):
     os.mkfifo(tmp_path / "pipe.json")
     with pytest.warns(UserWarning, match="not a plain file"):
@@ -172,6 +179,24 @@ def test_only_a_larger_budget_reopens_a_record_and_only_one_from_the_cache(
 def test_the_first_named_record_goes_before_all_others(record, tmp_path):
     first, second, cached = (record(budget=n, schedule={"tasks": n}) for n in (1, 2, 3))
     assert Archive(cache_of(tmp_path, cached), 0, [first, second]).settled(first.key) == first
+
+
+def test_a_rejected_record_gives_way_to_the_next_and_its_copies_go_with_it(record, tmp_path):
+    first, second, cached = (record(schedule={"tasks": n}) for n in (1, 2, 3))
+    archive = Archive(cache_of(tmp_path, cached), 0, [first, second, first])
+    for expected in (first, second, cached):
+        assert archive.settled(first.key) == expected
+        archive.use(expected)
+        with pytest.warns(UserWarning, match="for this: it is wrong"):
+            archive.reject(first.key, "this", "it is wrong")
+    assert (archive.settled(first.key), archive.prior(first.key), archive.used) == (None, None, {})
+
+
+def test_a_named_record_that_is_only_near_says_so(backend, record, tmp_path):
+    archive = Archive(Cache(tmp_path), 5, [record(on=replace(backend, threads=9))])
+    with pytest.warns(UserWarning, match="only a starting point, since its thread count is 9, not 2") as caught:
+        archive.warn_of_near_misses([record(38).key, record().key])
+    assert len(caught) == 1
 
 
 def test_the_neighbours_are_the_nearest_by_ratio_that_were_searched(backend, record, tmp_path):

@@ -14,6 +14,7 @@ from tc_onnx.tune.contest import Contest
 from tc_onnx.tune.cpu import CpuBackend
 from tc_onnx.tune.keys import Key
 from tc_onnx.tune.records import Record
+from tc_onnx.tune.search import Search
 from tc_onnx.tune.tuner import Tuner
 from tc_onnx.tune.workers import Failure, LocalWorkers
 from tests.support.kernels import MATMUL, first_choice, workload_of
@@ -32,9 +33,9 @@ def workers(backend):
         yield workers
 
 
-def tune(backend, workers, folder, budget, uses):
-    steps = []
-    results = Tuner(backend, workers, Archive(Cache(folder), budget), lambda text, _: steps.append(text)).tune(uses)
+def tune(backend, workers, folder, budget, uses, named=()):
+    steps, archive = [], Archive(Cache(folder), budget, named)
+    results = Tuner(backend, workers, archive, lambda text, _: steps.append(text)).tune(uses)
     return results, [step for step in steps if step.startswith("Tuning")]
 
 
@@ -114,6 +115,15 @@ def test_a_record_from_outside_the_space_is_replaced(backend, workers, tmp_path)
         results, _ = tune(backend, workers, tmp_path, 0, {WORKLOAD: 1})
     assert results[WORKLOAD].kernel.schedule == first_choice(WORKLOAD, backend.toolchain.host).schedule
     assert list(Cache(tmp_path).entries()) == [results[WORKLOAD].record]
+
+
+def test_a_bad_named_record_leaves_the_caches_own_to_be_used(backend, workers, tmp_path, monkeypatch):
+    schedule = first_choice(WORKLOAD, backend.toolchain.host).schedule
+    Cache(tmp_path).put(good := Record(Key.of(WORKLOAD, backend), schedule, 1e-3, None, 99, 100))
+    monkeypatch.delattr(Search, "_descend")  # it would be a tenth of a build from records
+    with pytest.warns(UserWarning, match="holds no schedule of this kernel"):
+        results, _ = tune(backend, workers, tmp_path, 0, {WORKLOAD: 1}, [replace(good, schedule={"tasks": 5})])
+    assert [results[WORKLOAD].record] == list(Cache(tmp_path).entries()) == [good]
 
 
 @pytest.mark.parametrize("is_faster", [True, False])
