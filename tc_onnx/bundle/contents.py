@@ -14,6 +14,7 @@ from tc_onnx.kernels.layouts import Panels
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.evaluate import evaluate
 from tc_onnx.lang.ir import Comprehension
+from tc_onnx.lang.transform import value_of
 from tc_onnx.tune.tuner import Tuned
 
 
@@ -82,6 +83,16 @@ class Contents:
         """Those that are pinned."""
         shapes = {value.name: self.graph.sizes(value.name) for value in self.graph.model.required_inputs}
         return {name: list(shape) for name, shape in shapes.items() if shape is not None}
+
+    @property
+    def typical_shapes(self) -> dict[str, list[int]]:
+        """Those of the other inputs whose rank is known, at the first point."""
+        graph = self.graph
+        return {
+            name: [value_of(extent, self.points[0]) for extent in graph.shapes[name]]
+            for name in (value.name for value in graph.model.required_inputs)
+            if name in graph.shapes and graph.sizes(name) is None
+        }
 
     @property
     def open_dimensions(self) -> dict[str, list[int]]:

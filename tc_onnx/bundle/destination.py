@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tc_onnx.bundle.draft import listing
+from tc_onnx.bundle.integrity import listing
 from tc_onnx.bundle.manifest import Manifest, refuse_newer
 from tc_onnx.bundle.scratch import scratch_folder, set_aside
 from tc_onnx.errors import InputError

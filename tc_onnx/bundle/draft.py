@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from tc_onnx.accuracy import Tolerance
+from tc_onnx.bundle.caveats import caveat
 from tc_onnx.bundle.contents import Contents
-from tc_onnx.bundle.integrity import checksums
+from tc_onnx.bundle.integrity import checksums, listing
 from tc_onnx.bundle.library import build_library
 from tc_onnx.bundle.manifest import FILE_NAME, MODEL, Manifest
 from tc_onnx.bundle.models import original_model, rewritten_model
@@ -16,7 +17,6 @@ from tc_onnx.bundle.weights import Weights
 from tc_onnx.errors import RunError
 from tc_onnx.graph.sessions import Provider, Session, open_session, runtime_version, session_options
 from tc_onnx.graph.timing import Race
-from tc_onnx.lang.transform import value_of
 from tc_onnx.tune.backend import Backend
 
 _ORIGINAL = "original.onnx"
@@ -62,11 +62,10 @@ class Draft:
         tuning: dict[str, int],
     ) -> Manifest:
         """Adds what running does not need: the original graph, the kernels' sources, and the manifest."""
-        contents, graph = self.contents, self.contents.graph
+        contents, model = self.contents, self.contents.graph.model
         if self.library:
-            (self.folder / _ORIGINAL).write_bytes(original_model(graph.model, self.weights).SerializeToString())
+            (self.folder / _ORIGINAL).write_bytes(original_model(model, self.weights).SerializeToString())
             self._write_kernels()
-        shapes = {value.name: graph.sizes(value.name) for value in graph.model.required_inputs}
         manifest = Manifest(
             library=self.library.name if self.library else None,
             original=_ORIGINAL if self.library else MODEL,
@@ -75,17 +74,13 @@ class Draft:
             threads=self.backend.threads,
             input_shapes=contents.input_shapes,
             open_dimensions=contents.open_dimensions,
-            typical_shapes={
-                name: [value_of(extent, contents.points[0]) for extent in graph.shapes[name]]
-                for name, shape in shapes.items()
-                if shape is None and name in graph.shapes
-            },
+            typical_shapes=contents.typical_shapes,
             nodes=contents.node_counts,
             kernels=self._kernel_entries(),
             refusals=contents.listed_refusals,
             error=error,
             timing=asdict(race) if race else None,
-            caveat=self._caveat() if self.library and not race else None,
+            caveat=caveat(self.backend) if self.library and not race else None,
             unsteady_outputs=unsteady_outputs,
             tolerance=asdict(tolerance),
             seed=seed,
@@ -95,29 +90,6 @@ class Draft:
         )
         manifest.write(self.folder)
         return manifest
-
-    def _caveat(self) -> str:
-        if self.backend.is_remote:
-            return (
-                "These kernels were checked and timed one by one on the cluster. The bundle was not run, since this "
-                "machine is unlike the workers, and the error is that of the kernels' comprehensions. Run verify and "
-                "bench on the target to check the bundle and compare it with the original."
-            )
-        if instructions := self.backend.target.get("instructions"):
-            return (
-                f"These kernels were not run, since this CPU lacks {instructions}. Their times are estimates, and the "
-                "error is that of their comprehensions. Run bench on the target to check the bundle and compare it "
-                "with the original, or optimize to tune it there."
-            )
-        if self.backend.estimator:
-            return (
-                "These kernels are estimated and were not run. The error is that of their comprehensions, evaluated "
-                "on the CPU. Run optimize again on the GPU to check, tune and time the kernels themselves."
-            )
-        return (
-            "These kernels were checked and timed one by one, but the bundle was not run: "
-            "ONNX Runtime has no working CUDA provider here."
-        )
 
     def _write_kernels(self) -> None:
         (folder := self.folder / "kernels").mkdir()
@@ -135,8 +107,3 @@ class Draft:
             {"name": workload.name, **self.contents.tuned[workload].record.timing, "calls": calls}
             for workload, calls in self.contents.labels_by_kernel.items()
         ]
-
-
-def listing(folder: Path) -> list[str]:
-    """Everything in a folder, by relative path."""
-    return [path.relative_to(folder).as_posix() for path in folder.rglob("*")]

@@ -7,6 +7,11 @@ from pathlib import Path
 from tc_onnx.bundle.manifest import FILE_NAME, MODEL, Manifest
 
 
+def listing(folder: Path) -> list[str]:
+    """Everything in a folder, by relative path."""
+    return [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
+
+
 def checksums(folder: Path) -> dict[str, str]:
     files = (path for path in sorted(folder.rglob("*")) if path.is_file() and path != folder / FILE_NAME)
     return {path.relative_to(folder).as_posix(): _checksum(path) for path in files}

@@ -67,9 +67,7 @@ def lift(
     def show() -> None:
         if output:
             sizes = ", ".join(f"{name} = {size}" for name, size in translation.sizes.items())
-            print(
-                f"Lifted '{lifted.name}' to '{output}'{sizes and f' for {sizes}'}, and checked it."
-            )
+            print(f"Lifted '{lifted.name}' to '{output}'{sizes and f' for {sizes}'}, and checked it.")
         if out.verbose and target is not Target.tc:
             print(translation.comprehension, end="", file=sys.stdout if output else sys.stderr)
 

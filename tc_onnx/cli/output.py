@@ -62,7 +62,7 @@ class Output:
 def command(function: Callable[Concatenate[Output, ...], None]) -> Callable[..., None]:
     """Gives a function the shared flags in place of its first parameter, and a dataclass's fields in place of that."""
     _, *own = inspect.signature(function).parameters.values()
-    groups = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
+    groups: dict[str, Any] = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
 
     @wraps(function)
     def run(*, as_json: bool, quiet: bool, verbose: bool, **arguments: Any) -> None:

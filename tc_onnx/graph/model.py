@@ -108,8 +108,9 @@ class Model:
         waiting, uncalled = [node], dict(self._functions)  # each is entered once, even if it calls itself
         while waiting:
             outer = waiting.pop()
-            function = uncalled.pop(_callee(outer), None)
-            inner = [each for body in (*subgraphs(outer), *filter(None, [function])) for each in body.node]
+            inner = [each for body in subgraphs(outer) for each in body.node]
+            if function := uncalled.pop(_callee(outer), None):
+                inner += function.node
             yield from inner
             waiting += inner
 

@@ -1,13 +1,13 @@
 """Rewrites of whole statements and comprehensions that keep their meaning."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from tc_onnx.errors import InputError
 from tc_onnx.lang.algebra import Simplifier, is_call, is_division
 from tc_onnx.lang.ir import Comprehension, Const, Expr, Read, Statement, Tensor, Var, call, index, number
 from tc_onnx.lang.printer import format_expression
-from tc_onnx.lang.traverse import rewrite_reads, substitute, walk
+from tc_onnx.lang.traverse import reads, rewrite_reads, substitute, walk
 
 
 def with_value(statement: Statement, value: Expr) -> Statement:
@@ -31,6 +31,15 @@ def rename_indices(statement: Statement, names: Mapping[Var, Var]) -> Statement:
         value=substitute(statement.value, names),
         reduced=tuple((names.get(variable, variable), extent) for variable, extent in statement.reduced),
     )
+
+
+def needed_statements(statements: Sequence[Statement], outputs: Iterable[Tensor]) -> list[Statement]:
+    """Those that the outputs depend on, in their order."""
+    needed = set(outputs)
+    for statement in reversed(statements):
+        if statement.target in needed:
+            needed.update(read.tensor for read in reads(statement.value))
+    return [statement for statement in statements if statement.target in needed]
 
 
 def map_tensors(comprehension: Comprehension, new: Callable[[Tensor], Tensor]) -> Comprehension:

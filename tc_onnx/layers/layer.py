@@ -7,8 +7,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from numpy import ndarray
-
 from tc_onnx.errors import InputError
 from tc_onnx.layers import option_files
 from tc_onnx.layers.arguments import split
@@ -17,6 +15,7 @@ from tc_onnx.layers.disk import folder
 from tc_onnx.layers.examples import call_like
 from tc_onnx.layers.kernels import kernels_of
 from tc_onnx.layers.options import Options, texts_of
+from tc_onnx.layers.pytorch_watchers import is_recorded, is_traced
 from tc_onnx.layers.settings import Settings
 from tc_onnx.layers.signature import DERIVED, Form, Specialisation
 
@@ -50,9 +49,9 @@ class Layer:
         torch, texts = sys.modules.get("torch"), self._tuned
         if options is not None:
             texts = texts_of(options)
-        elif cache and not (torch and _is_traced(torch)):
+        elif cache and not (torch and is_traced(torch)):
             texts = self._from(cache, tensors, scalars)
-        if torch and _is_recorded(torch, (*tensors, *given)):
+        if torch and is_recorded(torch, (*tensors, *given)):
             from tc_onnx.layers import pytorch
 
             results = pytorch.call(self._signature, self._backward, tensors, scalars, given, texts, reorder_function)
@@ -114,33 +113,6 @@ class Layer:
 def _stored(cache: Cache, call: Specialisation) -> tuple[str, str] | None:
     forward, backward = (option_files.fetch(_path(cache, suffix), call) for suffix in _SUFFIXES)
     return texts_of([forward, backward or Options()]) if forward else None
-
-
-def _is_traced(torch: Any) -> bool:
-    """Whether anything but plain autograd watches what is done to tensors."""
-    core = torch._C
-    return bool(
-        torch.compiler.is_compiling()
-        or core._is_tracing()
-        or core._len_torch_dispatch_stack()
-        or core._are_functorch_transforms_active()
-        or torch.autograd.forward_ad._current_level >= 0
-    )
-
-
-def _is_recorded(torch: Any, arrays: Sequence[Any]) -> bool:
-    """Whether the call must go through PyTorch's dispatcher."""
-    tensor, has_tensors = torch.Tensor, False
-    for x in arrays:
-        if type(x) is ndarray:  # of which `isinstance` is slow to deny that it is a tensor
-            continue
-        if type(x) is tensor or type(x) is torch.nn.Parameter:
-            if x.requires_grad and torch.is_grad_enabled():
-                return True
-            has_tensors = True
-        elif isinstance(x, tensor):
-            return True
-    return has_tensors and _is_traced(torch)
 
 
 def _path(cache: Cache, suffix: str) -> Path:

@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 from tc_onnx.graph.model import Node
-from tc_onnx.lang.dtypes import INDEX
-from tc_onnx.lang.ir import Expr, Statement, Var
+from tc_onnx.lang.ir import Expr, Statement
 from tc_onnx.lang.traverse import rewrite_reads, substitute
 from tc_onnx.nodes.checks import with_checks
 from tc_onnx.nodes.fitting import fit
 from tc_onnx.nodes.reading import comprehension_of
 from tc_onnx.patterns.open_sizes import UNSETTLED
-from tc_onnx.patterns.operator import Refused, Tensors
+from tc_onnx.patterns.operator import Refused, Tensors, numbered
 
 
 def layer_statements(node: Node, tensors: Tensors) -> list[Statement]:
@@ -29,8 +28,8 @@ def layer_statements(node: Node, tensors: Tensors) -> list[Statement]:
         if (target := statement.target) not in ours:
             ours[target] = tensors.temporary(target.dtype, extents(target.shape))
         over = dict(statement.reduced)
-        indices = {variable: Var(f"i{number}", INDEX) for number, variable in enumerate(statement.indices)}
-        reduced = {variable: Var(f"r{number}", INDEX) for number, variable in enumerate(over)}
+        indices = dict(zip(statement.indices, numbered("i", len(statement.indices)), strict=True))
+        reduced = dict(zip(over, numbered("r", len(over)), strict=True))
         value = substitute(statement.value, {**fitted.sizes, **indices, **reduced})
         renamed = Statement(
             ours[target],

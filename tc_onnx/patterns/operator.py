@@ -96,7 +96,7 @@ class Operator(NodeView):
     def result(self, value: Callable[[Point], Expr], position: int = 0) -> None:
         """Defines an output, element by element. A narrow one is rounded here, and nowhere before."""
         target = self.output(position)
-        indices = _indices("i", len(target.shape))
+        indices = numbered("i", len(target.shape))
         element = value(indices)
         last = self.statements[-1] if self.statements else None
         simplify = Simplifier.over(dict(zip(indices, target.shape, strict=True)))
@@ -120,7 +120,7 @@ class Operator(NodeView):
         value: Callable[[Point, Point], Expr],
     ) -> Tensor:
         """Defines a temporary, each element of which folds `value` over a box with the extents `over`."""
-        indices, reduced = _indices("i", len(shape)), _indices("r", len(over))
+        indices, reduced = numbered("i", len(shape)), numbered("r", len(over))
         term = widen(value(indices, reduced))
         target = self.tensors.temporary(term.dtype, shape)
         self._add(Statement(target, indices, term, reduction if over else None, tuple(zip(reduced, over, strict=True))))
@@ -159,5 +159,10 @@ def replaced(at: Point, axes: Sequence[int], subscripts: Point) -> list[Expr]:
     return [others.get(axis, subscript) for axis, subscript in enumerate(at)]
 
 
-def _indices(stem: str, count: int) -> tuple[Var, ...]:
+def indices_of(tensor: Tensor) -> dict[Var, Expr]:
+    """Those of a statement that defines it, each with its extent."""
+    return dict(zip(numbered("i", len(tensor.shape)), tensor.shape, strict=True))
+
+
+def numbered(stem: str, count: int) -> tuple[Var, ...]:
     return tuple(Var(f"{stem}{number}", INDEX) for number in range(count))

@@ -10,8 +10,7 @@ from tc_onnx.graph.quantisation import quantised_nodes
 from tc_onnx.graph.randomness import draws
 from tc_onnx.graph.regions import Region
 from tc_onnx.graph.tables import Graph
-from tc_onnx.lang.dtypes import INDEX
-from tc_onnx.lang.ir import Comprehension, OpenExtent, Statement, Var, const
+from tc_onnx.lang.ir import Comprehension, OpenExtent, Statement, const
 from tc_onnx.lang.traverse import reads
 from tc_onnx.patterns import elementwise, gathers, generators, norms, products, reductions, resampling, views, windows
 from tc_onnx.patterns.layers import layer_statements
@@ -20,7 +19,7 @@ from tc_onnx.patterns.loops.body import Body
 from tc_onnx.patterns.loops.lifting import lift, may_fail
 from tc_onnx.patterns.loops.sequences import concat_from_sequence, with_sequences_whole
 from tc_onnx.patterns.open_sizes import UNSETTLED, size_arithmetic, with_matching_extents
-from tc_onnx.patterns.operator import Operator, Pattern, Refused, Tensors
+from tc_onnx.patterns.operator import Operator, Pattern, Refused, Tensors, indices_of
 
 FAMILIES = {
     "Elementwise": elementwise.PATTERNS,
@@ -70,7 +69,7 @@ class Translation:
         for tensor in dict.fromkeys(r.tensor for s in statements for r in reads(s.value) if r.tensor not in written):
             value = self.tensors.values[tensor.name]
             if value in self.graph.constants and set(tensor.sizes) <= {1}:
-                indices = tuple(Var(f"i{axis}", INDEX) for axis in range(len(tensor.shape)))
+                indices = tuple(indices_of(tensor))
                 literals.append(Statement(tensor, indices, const(self.graph.array(value).item(), tensor.dtype)))
             else:
                 inputs.append(tensor)
@@ -138,6 +137,9 @@ class Translation:
             return layer_statements(node, self.tensors)
         if node in self.graph.bodies:
             return self._expand(node)
+        return self._by_pattern(node, body)
+
+    def _by_pattern(self, node: Node, body: Body | None) -> list[Statement]:
         if matter := dispute(node, self.graph):
             raise Refused(f"ONNX Runtime and ONNX disagree on {matter}")
         if not node.is_standard or (pattern := self._pattern(node, body)) is None:

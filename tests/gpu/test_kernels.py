@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tc_onnx.accuracy import relative_error, tolerance
 from tc_onnx.errors import InputError, RunError
 from tc_onnx.kernels.cuda.generate import generate
-from tc_onnx.kernels.cuda.space import Engine, Schedules
+from tc_onnx.kernels.cuda.space import Schedules
 from tc_onnx.kernels.cuda.target import Target, typical_gpu
+from tc_onnx.kernels.cuda.tiler import Engine
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.dtypes import BY_NAME
 from tc_onnx.lang.evaluate import evaluate

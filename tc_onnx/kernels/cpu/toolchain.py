@@ -45,7 +45,7 @@ class Toolchain:
     @classmethod
     def find_cross(cls, target: Target, folder: Path) -> "Toolchain":
         """The first compiler that can build a library for Linux on the target's architecture."""
-        machine = target.instructions.machine
+        machine = target.instructions.machine or this_machine()
         for command in _cross_commands(machine):
             with suppress(RunError):
                 if f"__{machine}__" in (macros := _macros(command)):

@@ -6,8 +6,9 @@ Its constants come from NVIDIA's documents and published microbenchmarks. No GPU
 import math
 
 from tc_onnx.kernels.cuda.nvrtc import Binary
-from tc_onnx.kernels.cuda.space import Engine, Schedules
+from tc_onnx.kernels.cuda.space import Schedules
 from tc_onnx.kernels.cuda.target import REGISTERS, WARP, Target, most_registers
+from tc_onnx.kernels.cuda.tiler import Engine, family_of
 from tc_onnx.kernels.cuda.tiling import Family
 from tc_onnx.kernels.cuda.work import Work, WorkCounter
 from tc_onnx.kernels.demand import Peaks, compulsory_bytes
@@ -39,9 +40,8 @@ class CostModel:
         for roles in schedules.frame.roles:
             product = as_contraction(roles.stage.root)
             if product and product.rows and product.columns and not schedules.softmax:
-                rate = {Family.NARROW: tensor, Family.TF32: tensor / 2}.get(
-                    schedules.family(roles, Engine.TENSOR), scalar
-                )
+                family = family_of(roles, Engine.TENSOR, schedules.target)
+                rate = {Family.NARROW: tensor, Family.TF32: tensor / 2}.get(family, scalar)
                 cycles += math.prod(map(schedules.size, (roles.batch, roles.rows, roles.columns, roles.depth))) / rate
         return cycles / self.gpu.multiprocessors / self.gpu.clock > _LAUNCH_SECONDS
 

@@ -31,7 +31,7 @@ from tc_onnx.lang.ir import (
 )
 from tc_onnx.lang.scatters import Scatter, as_scatter
 from tc_onnx.lang.syntax import SourceError
-from tc_onnx.lang.transform import rename_indices, with_value
+from tc_onnx.lang.transform import needed_statements, rename_indices, with_value
 from tc_onnx.lang.traverse import fresh_names, reads, rewrite, walk
 
 _DEEPEST = 20  # a gradient is a few times as deep as its expression, and must still parse
@@ -84,7 +84,7 @@ class _Backward:
         outputs: list[Tensor] = []
         for tensor in wanted:
             outputs.append(self._gradient(tensor, tensor.dtype, avoiding=[*inputs, *outputs]))
-        statements = tuple(_needed([*map(self._tidied, self.statements)], outputs))
+        statements = tuple(needed_statements([*map(self._tidied, self.statements)], outputs))
         return Comprehension(f"{self.forward.name}_backward", tuple(inputs), tuple(outputs), statements)
 
     def _repeat(self, statement: Statement) -> None:
@@ -190,11 +190,3 @@ def _as_fold(statement: Statement) -> Scatter:
 
 def _operations(value: Expr) -> set[str]:
     return {node.op for node in walk(value) if isinstance(node, Call) and node.dtype.is_float}
-
-
-def _needed(statements: Sequence[Statement], outputs: Sequence[Tensor]) -> list[Statement]:
-    needed = set(outputs)
-    for statement in reversed(statements):
-        if statement.target in needed:
-            needed.update(read.tensor for read in reads(statement.value))
-    return [statement for statement in statements if statement.target in needed]

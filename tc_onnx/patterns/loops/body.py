@@ -12,7 +12,7 @@ from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Const, Expr, Read, Statement, Tensor, Var, cast, index
 from tc_onnx.lang.transform import value_at
 from tc_onnx.lang.traverse import reads, rewrite_reads
-from tc_onnx.patterns.operator import Tensors
+from tc_onnx.patterns.operator import Tensors, indices_of
 
 _DEEPEST, _MOST_INLINED = 32, 256
 _LARGEST = 1 << 31  # of the numbers in a table that may become a formula, which must not overflow
@@ -99,10 +99,6 @@ def reads_any(value: Expr, tensors: Container[Tensor]) -> bool:
 
 def redirected(value: Expr, old: Tensor, new: Tensor) -> Expr:
     return rewrite_reads(value, lambda read: new(*read.subscripts) if read.tensor is old else read)
-
-
-def indices_of(tensor: Tensor) -> dict[Var, Expr]:
-    return {Var(f"i{axis}", INDEX): extent for axis, extent in enumerate(tensor.shape)}
 
 
 def _affine(table: Array, subscripts: Sequence[Expr]) -> Expr | None:

@@ -7,7 +7,8 @@ from tc_onnx.lang.algebra import Simplifier, is_call
 from tc_onnx.lang.conditions import conjuncts
 from tc_onnx.lang.ir import Call, Expr, Read, Reduction, Tensor, Var, call, identity, select
 from tc_onnx.lang.traverse import substitute
-from tc_onnx.patterns.loops.body import Body, indices_of, reads_any
+from tc_onnx.patterns.loops.body import Body, reads_any
+from tc_onnx.patterns.operator import indices_of
 
 _OPERATORS: dict[Reduction, tuple[str, ...]] = {
     "add": ("add", "sub"),

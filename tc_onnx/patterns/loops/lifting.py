@@ -8,12 +8,13 @@ from tc_onnx.lang.algebra import Simplifier
 from tc_onnx.lang.conditions import all_of
 from tc_onnx.lang.faults import may_stop
 from tc_onnx.lang.ir import Expr, Read, Statement, Tensor, call, cast, const, index, select
-from tc_onnx.lang.traverse import reads, rewrite_reads, walk
-from tc_onnx.patterns.loops.body import Body, indices_of, reads_any, redirected
+from tc_onnx.lang.transform import needed_statements
+from tc_onnx.lang.traverse import rewrite_reads, walk
+from tc_onnx.patterns.loops.body import Body, reads_any, redirected
 from tc_onnx.patterns.loops.folds import Fold, find_fold
 from tc_onnx.patterns.loops.memory import bound_temporaries
 from tc_onnx.patterns.loops.slots import Slots, find_slots, read_unchanged, slot_after
-from tc_onnx.patterns.operator import Point, Refused, replaced
+from tc_onnx.patterns.operator import Point, Refused, indices_of, replaced
 
 Across = Callable[[Tensor, Expr, Point], Expr]  # an element of a tensor of the body, in some iteration
 Result = Callable[[Across], list[Statement]]  # the statements that give an output of the loop
@@ -31,7 +32,7 @@ def lift(body: Body, needed: Container[str]) -> list[Statement]:
     for result in wanted.values():
         for statement in result(across):
             body.add(statement)
-    _keep_needed(body, wanted)
+    body.statements = {each.target: each for each in needed_statements([*body.statements.values()], wanted)}
     for current in (tensors[value.current] for value in loop.carried):
         if any(reads_any(statement.value, [current]) for statement in body.statements.values()):
             if current.dtype.is_narrow:
@@ -133,15 +134,6 @@ def _add_index(body: Body) -> Across:
     # From here on the iteration is an index like any other, and its loop may be empty.
     body.iterations = {variable: extent for variable, extent in body.iterations.items() if variable is not iteration}
     return across
-
-
-def _keep_needed(body: Body, results: Container[Tensor]) -> None:
-    read: set[Tensor] = set()
-    for target, statement in reversed(list(body.statements.items())):
-        if target in results or target in read:
-            read.update(each.tensor for each in reads(statement.value))
-        else:
-            del body.statements[target]
 
 
 def _define(target: Tensor, value: Callable[[Point], Expr]) -> Statement:

@@ -9,7 +9,8 @@ from tc_onnx.lang.conditions import all_of, conjuncts
 from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Tensor, Var, index
 from tc_onnx.lang.traverse import reads, substitute
-from tc_onnx.patterns.loops.body import Body, indices_of, redirected
+from tc_onnx.patterns.loops.body import Body, redirected
+from tc_onnx.patterns.operator import indices_of
 
 _MOST_CHANGES = 256  # their number may double with each choice
 
