@@ -14,6 +14,7 @@ from functools import partial
 
 import psutil
 import pytest
+from distributed import Status
 
 import tc_onnx
 from tc_onnx.accuracy import relative_error, tolerance
@@ -177,6 +178,25 @@ def test_losing_all_workers_is_an_error_that_keeps_what_was_found(cluster, hire,
         tuned(cluster, tmp_path, progress=at_first_generation(lose_it))
     assert len(kernel_records(tmp_path)) == 1
     assert not (tmp_path / "bundle.tc").exists()
+
+
+def test_a_worker_that_is_paused_holds_up_no_job_and_is_used_again_once_it_is_back(
+    cluster, hire, tmp_path, monkeypatch
+):
+    hire("tired", "--nthreads", "1", "--no-nanny", "--memory-limit", "0")  # so that Dask leaves its status alone
+    cluster.wait_for_workers()
+
+    def become(status):
+        cluster.client.run(lambda dask_worker: setattr(dask_worker, "status", status))
+
+    with closing(open_farm(cluster.address, Wish("cpu", threads=1), tmp_path)) as farm:
+        monkeypatch.setattr(clusters, "_VACANT_SECONDS", 0.5)
+        become(Status.paused)
+        with pytest.warns(UserWarning, match="paused it"), pytest.raises(tc_onnx.RunError, match="paused it"):
+            farm.timer.call(Bench.release, timeout=120)
+        become(Status.running)
+        eventually(farm.seats)
+        assert farm.timer.call(Bench.release, timeout=120) is None
 
 
 def test_ctrl_c_ends_the_work_on_the_cluster(cluster, hire, tmp_path):

@@ -42,7 +42,12 @@ class _Member:
     heard: float  # when that came, by ours
     report: "asyncio.Task[None]"
     machine: Machine | None = None
-    refusal: str | None = None
+    refusal: str | None = None  # for good
+    absence: str | None = None  # for as long as it lasts
+
+    @property
+    def excuse(self) -> str | None:
+        return self.refusal or self.absence
 
 
 class Cluster:
@@ -63,7 +68,7 @@ class Cluster:
     def machines(self) -> dict[str, Machine]:
         """The workers that are of use, by address, in the order in which they came."""
         members = list(self._members.items())
-        return {address: member.machine for address, member in members if member.machine and not member.refusal}
+        return {address: member.machine for address, member in members if member.machine and not member.excuse}
 
     def threads(self, address: str) -> int:
         return member.threads if (member := self._members.get(address)) else 0
@@ -82,8 +87,8 @@ class Cluster:
         deadline = time.monotonic() + _VACANT_SECONDS
         while not (found := search()):
             if time.monotonic() > deadline:
-                refusals = [f". Of no use is {at}: {m.refusal}" for at, m in self._members.items() if m.refusal]
-                raise RunError(f"the cluster at {self.address} has {lack}" + "".join(refusals[:3]))
+                excuses = [f". Of no use is {at}: {m.excuse}" for at, m in self._members.items() if m.excuse]
+                raise RunError(f"the cluster at {self.address} has {lack}" + "".join(excuses[:3]))
             await self.change()
         return found
 
@@ -155,18 +160,18 @@ class Cluster:
 
     def _update(self, listed: dict[str, Any]) -> None:
         now = time.monotonic()
-        for address, member in list(self._members.items()):
-            if address not in listed:
-                self._lose(address, "it has left the cluster")
-                self._members.pop(address).report.cancel()
-            elif listed[address]["last_seen"] != member.heartbeat:
-                member.heartbeat, member.heard = listed[address]["last_seen"], now
-            elif now > member.heard + _SILENT_SECONDS:
-                self._lose(address, "it has stopped answering")
+        for address in self._members.keys() - listed.keys():
+            self._tell(address, "it has left the cluster")
+            self._members.pop(address).report.cancel()
         for address, facts in listed.items():
             if address not in self._members:
                 report = asyncio.create_task(self._ask_for_report(address))
                 self._members[address] = _Member(facts["nthreads"], facts["last_seen"], now, report)
+            if (member := self._members[address]).heartbeat != facts["last_seen"]:
+                member.heartbeat, member.heard = facts["last_seen"], now
+            if absence := _absence(facts["status"], now - member.heard):
+                self._tell(address, absence)
+            member.absence = absence
 
     async def _ask_for_report(self, address: str) -> None:
         """Not as a task, which would queue behind others, and which a worker without tc-onnx could not even read."""
@@ -178,14 +183,23 @@ class Cluster:
         self.announce_change()
 
     def _refuse(self, address: str, error: Exception) -> None:
-        self._lose(address, str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}")
-
-    def _lose(self, address: str, why: str) -> None:
         if (member := self._members.get(address)) and not member.refusal:
+            why = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+            self._tell(address, why)
             member.refusal = why
+
+    def _tell(self, address: str, why: str) -> None:
+        if not self._members[address].excuse:
             self._notices.append(f"tuning goes on without the worker {address}: {why}")
 
     async def _leave(self) -> None:
         if not self._is_cut_off and (used := [address for address, member in self._members.items() if member.machine]):
             async with asyncio.timeout(_LEAVE_SECONDS):
                 await self._client.run(station.leave, self.name, workers=used, on_error="ignore")
+
+
+def _absence(status: str, silent_seconds: float) -> str | None:
+    """A job that is tied to such a worker would wait without end."""
+    if silent_seconds > _SILENT_SECONDS:
+        return "it has stopped answering"
+    return "Dask has paused it, as it does near a worker's --memory-limit" if status == "paused" else None
