@@ -1,5 +1,6 @@
 """The command line. Each command has a file, and imports what it needs only when it runs, so that help is quick."""
 
+import os
 import signal
 import sys
 import warnings
@@ -44,10 +45,27 @@ def main() -> None:
         if signal.getsignal(ending) == signal.SIG_DFL:
             signal.signal(ending, lambda number, _: sys.exit(_SIGNALLED + number))  # so that drafts are cleared away
     warnings.formatwarning = lambda message, *_, **__: labelled("warning", message)
+    _prepare_streams()
+    arguments = list(one_shape_per_flag(with_shared_flags_after_command(sys.argv[1:])))
+    if code := _exit_code(arguments, as_json="--json" in arguments):
+        _drop_unwritable_output()
+    sys.exit(code)
+
+
+def _prepare_streams() -> None:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # it is closed
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_WRONLY), "w"))
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a model's names need not fit the locale
-    arguments = list(one_shape_per_flag(with_shared_flags_after_command(sys.argv[1:])))
-    sys.exit(_exit_code(arguments, as_json="--json" in arguments))
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try to write it again as it ends, and then exit with 120."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _exit_code(arguments: list[str], *, as_json: bool) -> int:

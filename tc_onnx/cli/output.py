@@ -7,7 +7,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from typing import Annotated, Any, Concatenate, TextIO
@@ -101,7 +101,8 @@ def labelled(label: str, message: object) -> str:
 
 
 def print_failure(message: str, code: int, document: Mapping[str, Any] = {}, stdout: TextIO | None = None) -> None:
-    _print_json({"ok": False, **document, "error": message, "exit_code": code}, stdout or sys.stdout)
+    with suppress(OSError):  # stdout itself may be what failed, and stderr has the message
+        _print_json({"ok": False, **document, "error": message, "exit_code": code}, stdout or sys.stdout)
 
 
 @contextmanager

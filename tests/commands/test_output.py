@@ -94,6 +94,16 @@ def test_no_escape_code_gets_into_an_error_or_a_warning(run):
     assert warnings.formatwarning("a\x1b[2J\nb", UserWarning, "file", 1) == "warning: a?[2J\nb\n"
 
 
+@pytest.mark.parametrize(
+    ("ending", "status", "errors"), [(">&- 2>&-", 0, ""), ("--json > /dev/full", 1, "error: No space left on device\n")]
+)
+def test_a_stream_that_is_closed_or_full_is_no_bug(tmp_path, monkeypatch, ending, status, errors):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    command = [sys.executable, "-m", "tc_onnx", "cache", "--cache-dir", tmp_path]
+    ended = subprocess.run(["sh", "-c", f'"$@" {ending}', "sh", *command], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (status, errors)
+
+
 def test_progress_is_drawn_only_on_a_terminal(run):
     assert run("doctor").errors == ""
     ours, theirs = pty.openpty()
