@@ -64,7 +64,7 @@ def test_what_the_migration_page_says_of_the_api():
     exec(re.search(r"with `(import .*?)`", MIGRATION)[1], names := {})
     absent = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|(.*)\| Absent", MIGRATION, re.M)))
     assert (names["tc"], len(absent), [name for name in absent if hasattr(tc, name)]) == (tc, 6, [])
-    preset = eval(re.search(r"Presets such as `(.*?)`", MIGRATION)[1], vars(tc))
+    preset = eval(re.search(r"Presets such as `(.*?)`", MIGRATION)[1], {"Options": tc.Options})
     for setter in re.search(r"`(\w+)`, `(\w+)` and the other setters", MIGRATION).groups():
         with pytest.warns(UserWarning, match=setter):
             getattr(preset, setter)([4])
