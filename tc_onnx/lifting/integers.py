@@ -1,8 +1,9 @@
 """Integers that depend on no data: counters, sizes, and what is computed from them."""
 
+from collections.abc import Callable
 from itertools import count
 
-from tc_onnx.lang.algebra import Range, Simplifier
+from tc_onnx.lang.algebra import Range, Simplifier, is_call
 from tc_onnx.lang.dtypes import BOOL, INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Var, call, cast, const, index
 from tc_onnx.lang.linear import Linear
@@ -77,14 +78,24 @@ def as_index(expr: Expr) -> Expr | None:
     return expr if expr.dtype == INDEX else None
 
 
-def settled(node: Expr) -> Expr:
+def as_address(expr: Expr) -> Expr:
+    """Takes its unsigned sums and products not to wrap, since a subscript that did would leave its array."""
+    if is_call(expr, "cast", *_WRAPPING) and expr.dtype.kind in "iu" and any(t.kind == "u" for t in expr.dtypes):
+        return settled(expr.with_operands([*map(as_address, expr.operands)]))
+    return expr
+
+
+def settled(node: Expr, fits: Callable[[Expr], bool] = lambda _: True) -> Expr:
     """Moves an operation on such integers into the type of indices, where the algebra can see it.
 
-    `int32(i) + 1` becomes `int32(i + 1)`, and `int64(int32(i + 1))` becomes `i + 1`.
+    `int32(i) + 1` becomes `int32(i + 1)`, and `int64(int32(i + 1))` becomes `i + 1`. Where more than an
+    operand's low bits matter, `fits` must say that it has not wrapped.
     """
     if not isinstance(node, Call) or node.depends_on_data:
         return node
-    match node.op, [as_index(arg) for arg in node.args]:
+    is_narrowing = node.op == "cast" and node.dtype.kind in "iu" and node.dtype.bits <= node.args[0].dtype.bits
+    is_modular = is_narrowing or node.op in (*_WRAPPING, "select", "shift_left", "bit_and")
+    match node.op, [as_index(arg) if is_modular or fits(arg) else None for arg in node.args]:
         case "select", [_, Expr() as chosen, Expr() as otherwise]:
             result: Expr = Call("select", (node.args[0], chosen, otherwise), INDEX)
         case "select", _ if node.dtype == BOOL and all(map(is_affine, node.args)):

@@ -13,7 +13,7 @@ from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Call, Const, Expr, Var, call, index, number, select
 from tc_onnx.lang.linear import Linear
 from tc_onnx.lang.operators import COMPARISONS, DIVISIONS
-from tc_onnx.lifting.integers import FALSE, TRUE, Index, indices_in, linear, simplified
+from tc_onnx.lifting.integers import FALSE, TRUE, Index, indices_in, is_affine, linear, simplified
 from tc_onnx.lifting.program import Refusal
 
 _MOST_OPERATIONS = 25_000_000  # about 10 s. A count gives every machine the same verdict.
@@ -41,7 +41,7 @@ def limited_effort(line: int) -> Iterator[None]:
 
 
 class Points:
-    """An integer that is not affine stands in a set as one more unknown, so the set may hold too many points."""
+    """A product of sizes stands in a set as one more unknown, so the set may hold too many points."""
 
     def __init__(self, points: isl.Set = _UNIVERSE) -> None:
         self._set = points
@@ -207,10 +207,15 @@ def _possibly(condition: Expr, holds: bool) -> isl.Set:
         case Call("select", (test, chosen, otherwise)):
             taken = _possibly(test, True).intersect(_possibly(chosen, holds))
             return taken.union(_possibly(test, False).intersect(_possibly(otherwise, holds))).coalesce()
-        case Call(op, (left, right)) if op in COMPARISONS and left.dtype == INDEX and not condition.depends_on_data:
+        case Call(op, (left, right)) if op in COMPARISONS and left.dtype == INDEX and _is_expressible(condition):
             points: isl.Set = getattr(_function(left), f"{op}_set")(_function(right))
             return (points if holds else points.complement()).coalesce()
     return _UNIVERSE
+
+
+def _is_expressible(comparison: Expr) -> bool:
+    """An unknown for `i * j` would stay as it is when `i` is renamed or projected out."""
+    return not comparison.depends_on_data and all(is_affine(x) or not indices_in(x) for x in comparison.operands)
 
 
 @lru_cache(4096)

@@ -305,6 +305,26 @@ def refused_horner(n, x, alpha):
     return value
 
 
+def disc(n, m, A):
+    for i in range(n):
+        for j in range(m):
+            if i * i + j * j < 3 * n:
+                A[i, j] += 1
+
+
+def until_either(n, m, x):
+    i = m
+    while i < n and i != 4:
+        x[i] = 1
+        i += 1
+
+
+def flat_result_of_a_window(n, m, x, y):
+    for i in range(n - m):
+        for j in range(n - m):
+            y[i * (n - m) + j] = x[i + j]
+
+
 def refused_substitution(n, A, x):
     for i in range(n):
         for j in range(i):

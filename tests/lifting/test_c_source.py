@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tc_onnx.errors import InputError
 from tc_onnx.lang.ir import Const
 from tc_onnx.lifting.checking import by_evaluating
 from tc_onnx.lifting.hints import Hints
@@ -18,7 +19,7 @@ from tc_onnx.lifting.lift import lift
 from tc_onnx.lifting.sources.c import read
 
 HERE = Path(__file__).parent
-KERNELS, SEMANTICS = HERE / "c/kernels.c", HERE / "c/semantics.c"
+KERNELS, SEMANTICS, WRAPPING = HERE / "c/kernels.c", HERE / "c/semantics.c", HERE / "c/wrapping.c"
 POLYBENCH = HERE.parents[1] / "benchmarks/lifting/kernels/polybench.c"
 SIZES = {"m": 4, "n": 5, "k": 3, "lda": 7, "ldb": 8, "ldc": 9, "incx": 2, "incy": 3}
 SIZES |= {"ni": 2, "nj": 3, "nk": 4, "nl": 5, "nm": 6, "nr": 2, "nq": 3, "np": 4}
@@ -112,3 +113,21 @@ def test_a_lift_does_what_gcc_does(compiled, path, name):
     for actual, expected in zip([*ours, *results[0]], [*theirs, *results[1]], strict=True):
         rounding = 16 * np.finfo(actual.dtype).eps if actual.dtype.kind == "f" else 0  # sums run in another order
         np.testing.assert_allclose(actual, expected, rtol=rounding, atol=rounding)
+
+
+@pytest.mark.parametrize(("path", "name"), cases(WRAPPING))
+def test_integers_wrap_as_they_do_in_gcc(compiled, path, name):
+    program = read(path.read_text(), Hints(name))
+    ours, theirs = ([np.array(70), np.arange(FLAT_LENGTH, dtype=np.float64)] for _ in range(2))
+    by_evaluating()(lift(program), ours)
+    run_compiled(compiled(path), path, program, theirs)
+    np.testing.assert_array_equal(ours[1], theirs[1])
+
+
+def test_a_narrow_counter_limits_the_sizes():
+    text = "void f(int n, double *x) { for (int i = 0; i < n; i++) for (unsigned char j = i; j < 4; j++) x[i] += j; }"
+    lifted, x = lift(read(text, Hints())), np.zeros(300)
+    by_evaluating()(lifted, [256, x])
+    assert x.sum() == 20
+    with pytest.raises(InputError, match="holds where n < 257"):
+        by_evaluating()(lifted, [257, x])

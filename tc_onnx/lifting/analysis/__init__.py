@@ -11,7 +11,13 @@ from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Expr, Read, Statement, Tensor, Var, const
 from tc_onnx.lang.traverse import rewrite_reads, substitute
 from tc_onnx.lifting.analysis.dataflow import Dataflow
-from tc_onnx.lifting.analysis.extents import at_least, conditions_on, counted_from_the_start, inferred
+from tc_onnx.lifting.analysis.extents import (
+    at_least,
+    conditions_against,
+    conditions_on,
+    counted_from_the_start,
+    inferred,
+)
 from tc_onnx.lifting.analysis.flat import unflattened
 from tc_onnx.lifting.analysis.naming import named
 from tc_onnx.lifting.analysis.solving import Solver
@@ -28,7 +34,7 @@ def analysed(program: Program, assumed: Sequence[Expr] = ()) -> Lifted:
     """`assumed` are conditions that the sizes are known to meet."""
     with limited_effort(program.line):
         integers = sizes_among(program)
-        writes, local_extents = trace(program, integers)
+        writes, local_extents, overflows = trace(program, integers)
         variables = [*(parameter.tensor for parameter in program.parameters), *program.returned]
         shaped = _Shaping(writes, variables)
         shaped.resize(local_extents)
@@ -45,7 +51,7 @@ def analysed(program: Program, assumed: Sequence[Expr] = ()) -> Lifted:
         shaped.resize(inferred(shaped.writes, arrays, stated, naturals))
 
         sizes += [extent for variable in shaped.now.values() for extent in variable.shape]
-        conditions = conditions_on(sizes, shaped.writes)
+        conditions = [*conditions_on(sizes, shaped.writes), *conditions_against(overflows, sizes)]
         valid = at_least(0, sizes) & Points.where(*assumed, *conditions)
         lifted = _solved(program, shaped, integers, valid.hull())  # which keeps the cases of empty loops out of guards
         statements = tuple(tidied(lifted.statements, lifted.outputs, valid))

@@ -88,6 +88,19 @@ def conditions_on(sizes: Sequence[Expr], writes: Sequence[Write]) -> list[Expr]:
     return conditions
 
 
+def conditions_against(overflows: Sequence[tuple[int, Points]], sizes: Sequence[Expr]) -> list[Expr]:
+    """What the sizes must meet for no narrow counter to wrap."""
+    valid = naturals = at_least(0, sizes)
+    conditions = []
+    for line, faulty in overflows:
+        if valid & faulty:
+            valid -= faulty
+            if not valid & at_least(_SMALLEST_OF_USE, sizes):
+                raise Refusal(line, "an integer that counts here wraps around")
+            conditions.append(negation(faulty.condition(naturals)))
+    return conditions
+
+
 def not_negative(extent: Expr, sizes: Points) -> Expr:
     return simplified(extent if sizes.implies(extent >= 0) else call("max", extent, 0))
 

@@ -9,6 +9,7 @@ from tc_onnx.lang.dtypes import INDEX
 from tc_onnx.lang.ir import Expr, Read, Tensor, Var, index
 from tc_onnx.lang.linear import Linear, factors
 from tc_onnx.lang.traverse import rewrite_reads, substitute
+from tc_onnx.lifting.analysis.extents import not_negative
 from tc_onnx.lifting.analysis.induction import Level
 from tc_onnx.lifting.analysis.writes import Write
 from tc_onnx.lifting.integers import Index, fresh_name, indices_in, is_affine, linear, simplified
@@ -32,7 +33,8 @@ def unflattened(writes: Sequence[Write], naturals: Points) -> tuple[list[Write],
         fitting = [(strides, digits) for strides, digits in options if digits]
         proved = [(strides, digits) for strides, digits in fitting if _stays_in_rows(uses, strides, digits)]
         for strides, digits in (proved or fitting * (array in written))[:1]:
-            views[array] = Tensor(array.name, array.dtype, (Var(fresh_name("rows"), INDEX), *_extents(strides)))
+            extents = (not_negative(extent, naturals) for extent in _extents(strides))
+            views[array] = Tensor(array.name, array.dtype, (Var(fresh_name("rows"), INDEX), *extents))
             writes = [_with_view(write, array, views[array], digits) for write in writes]
     return writes, views
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial, reduce
 
-from tc_onnx.lang.algebra import Simplifier
+from tc_onnx.lang.algebra import Simplifier, is_call
 from tc_onnx.lang.conditions import conjuncts
 from tc_onnx.lang.dtypes import INDEX
-from tc_onnx.lang.ir import Call, Const, Expr, Tensor, Var, call, index
+from tc_onnx.lang.ir import Call, Const, Expr, Tensor, Var, call, index, select
 from tc_onnx.lang.linear import Linear
 from tc_onnx.lang.traverse import substitute
 from tc_onnx.lifting.integers import FALSE, TRUE, Index, indices_in, is_affine, linear, simplified
@@ -49,10 +48,17 @@ def trip_count(line: int, condition: Expr, done: Var) -> Expr:
     """After how many iterations the condition first fails. It is negative if that is at once."""
     if condition.depends_on_data:
         raise Refusal(line, "how often this loop runs depends on the data")
-    counts = [_trips(line, part, done) for part in conjuncts(condition) if part is not TRUE]
-    if not counts:
+    tests = sorted((part for part in conjuncts(condition) if part is not TRUE), key=lambda part: is_call(part, "ne"))
+    if not tests:
         raise Refusal(line, "this loop never ends")
-    return simplified(reduce(partial(call, "min"), counts))
+    count = _trips(line, tests[0], done)
+    for test in tests[1:]:
+        other = _trips(line, test, done)
+        least = call("min", count, other)
+        # A counter that starts beyond the value which it must not equal is never stopped by that test.
+        least = select(count < 0, other, least) if is_call(tests[0], "ne") else least
+        count = select(other < 0, count, least) if is_call(test, "ne") else least
+    return simplified(count)
 
 
 def level_of(line: int, serial: int, trips: Expr, done: Var, tested: Mapping[Tensor, Expr]) -> tuple[Level, Expr]:

@@ -13,13 +13,25 @@ from itertools import count
 from typing import NamedTuple
 
 from tc_onnx.lang.algebra import is_call
-from tc_onnx.lang.dtypes import BOOL, INDEX
+from tc_onnx.lang.dtypes import BOOL, INDEX, DType
 from tc_onnx.lang.ir import Call, Const, Expr, Read, Tensor, Var, call, cast, const, index, select
 from tc_onnx.lang.traverse import reads, rewrite, substitute, walk
 from tc_onnx.lifting.analysis.induction import Level, courses, level_of, trip_count
 from tc_onnx.lifting.analysis.liveness import Live, live_before, read_by
+from tc_onnx.lifting.analysis.wrapping import Place
 from tc_onnx.lifting.analysis.writes import Write, in_stretches
-from tc_onnx.lifting.integers import FALSE, Index, as_index, fresh_name, indices_in, settled, simplified
+from tc_onnx.lifting.integers import (
+    FALSE,
+    Index,
+    as_address,
+    as_index,
+    fresh_name,
+    indices_in,
+    negation,
+    settled,
+    simplified,
+)
+from tc_onnx.lifting.polyhedra import Points
 from tc_onnx.lifting.program import Allocate, Block, Branch, Loop, Program, Refusal, Skip, Store, steps_in
 
 _MOST_STEPS = 50_000  # each loop has its body traced twice, and each early exit may double what follows it
@@ -29,6 +41,7 @@ _DEEPEST = 60  # operations one inside another, beyond which a value is stored a
 class Trace(NamedTuple):
     writes: list[Write]
     extents: dict[Var, Expr]  # of local arrays
+    overflows: list[tuple[int, Points]]  # lines, each with the sizes at which a narrow counter wraps there
 
 
 class _Turn(NamedTuple):
@@ -51,7 +64,7 @@ def trace(program: Program, sizes: Collection[Var]) -> Trace:
     seen = frozenset([*program.returned, *(each.tensor for each in program.parameters if not each.is_value)])
     tracer.block(program.body, seen, seen)
     tracer.flush()
-    return Trace(tracer.writes, tracer.extents)
+    return Trace(tracer.writes, tracer.extents, tracer.overflows)
 
 
 class _Tracer:
@@ -60,6 +73,7 @@ class _Tracer:
         self.unwrapped: dict[Expr, Expr] = {}  # their values, each with the index that it holds
         self.writes: list[Write] = []
         self.extents: dict[Var, Expr] = {}
+        self.overflows: list[tuple[int, Points]] = []
         self.known: dict[Tensor, Expr] = {}  # scalars that depend on no data, in the arms being traced
         self.pending: dict[Read, tuple[int, Expr]] = {}  # this stretch's stores, with their lines
         self.path: list[_Turn] = []
@@ -74,7 +88,7 @@ class _Tracer:
             rest = block[position + 1 :]
             match step:
                 case Store(line, target, value):
-                    *subscripts, value = self.values([*target.subscripts, value], target)
+                    *subscripts, value = self.values(line, [*target.subscripts, value], target)
                     self.store(line, Read(target.tensor, tuple(subscripts)), value)
                 case Allocate():
                     self._allocate(step)
@@ -88,27 +102,34 @@ class _Tracer:
                     break
         return None
 
-    def values(self, expressions: Sequence[Expr], target: Read | None = None) -> list[Expr]:
+    def values(self, line: int, expressions: Sequence[Expr], target: Read | None = None) -> list[Expr]:
         """The stretch ends first if one of its stores may or may not be to an element that these touch."""
         touched: list[Read] = []
+        place = self._place
 
         def meaning(node: Expr) -> Expr:
             if isinstance(node, Read):
-                touched.append(node)
-                return self._content(node)
+                touched.append(read := Read(node.tensor, tuple(map(as_address, node.subscripts))))
+                return self._content(read)
             if is_call(node, "select") and isinstance(test := node.operands[0], Const):
                 return node.operands[1 if test.value else 2]
-            if is_call(node, "cast") and node.operands[0] in self.unwrapped:
+            if is_call(node, "cast") and node.operands[0] in self.unwrapped and place.fits(node.operands[0]):
+                self._rely_on(line, self.unwrapped[node.operands[0]], node.operands[0].dtype)
                 return cast(self.unwrapped[node.operands[0]], node.dtype)
-            return self.extents.get(node, node) if isinstance(node, Var) else settled(node)
+            return self.extents.get(node, node) if isinstance(node, Var) else place.settled(node)
 
         found = [rewrite(expr, meaning) for expr in expressions]
+        found[:-1] = map(as_address, found[:-1]) if target else found[:-1]
         touched += [Read(target.tensor, tuple(found[:-1]))] if target else []
         is_deep = any(value.depth > _DEEPEST for value in found)
         if self.pending and (is_deep or any(_may_clash(read, stored) for read in touched for stored in self.pending)):
             self.flush()
-            return self.values(expressions, target)
+            return self.values(line, expressions, target)
         return found
+
+    def counts(self, line: int, expressions: Sequence[Expr]) -> list[Expr]:
+        """The values of extents or of a loop's condition, in which nothing is taken to wrap."""
+        return [rewrite(value, settled) for value in self.values(line, expressions)]
 
     def store(self, line: int, target: Read, value: Expr) -> None:
         if not target.subscripts:
@@ -140,6 +161,15 @@ class _Tracer:
             value = _arms(value, turn.condition)[not turn.holds]
         return value
 
+    @property
+    def _place(self) -> Place:
+        return Place(self.levels, [turn.condition if turn.holds else negation(turn.condition) for turn in self.path])
+
+    def _rely_on(self, line: int, whole: Expr, dtype: DType) -> None:
+        """A narrow variable that counts does so only at the sizes at which it does not wrap."""
+        if dtype.bits < 32 and set(indices_in(whole)) <= {level.counter for level in self.levels}:
+            self.overflows.append((line, self._place.overflows(whole, dtype)))
+
     def _index_in(self, scalar: Tensor) -> Expr | None:
         match self.known.get(scalar):
             case Call("cast", (whole,)) if (
@@ -147,10 +177,10 @@ class _Tracer:
             ):
                 return whole
             case value:
-                return value and as_index(value)
+                return value and as_index(as_address(value))
 
     def _allocate(self, step: Allocate) -> None:
-        for variable, extent in zip(step.array.shape, self.values(step.extents), strict=True):
+        for variable, extent in zip(step.array.shape, self.counts(step.line, step.extents), strict=True):
             if (size := as_index(extent)) is None or indices_in(size):
                 raise Refusal(step.line, f"the shape of '{step.array.name}' depends on the data or on a loop's counter")
             if isinstance(variable, Var) and self.extents.setdefault(variable, size) is not size:
@@ -164,7 +194,7 @@ class _Tracer:
         self.levels = outer
 
     def _branch(self, branch: Branch, after: Live, kept: Live) -> None:
-        (condition,) = self.values([branch.condition])
+        (condition,) = self.values(branch.line, [branch.condition])
         if isinstance(condition, Const):
             return self.block(branch.then if condition.value else branch.otherwise, after, kept)
         before = dict(self.known)
@@ -202,8 +232,10 @@ class _Tracer:
         exits = {v: end for v in entries if (end := scout._index_in(v))}
         stepping = courses(entries, probes, exits, done)
 
+        for variable in stepping:
+            self._rely_on(loop.line, entries[variable], variable.dtype)
         assume(self, stepping)
-        trips = trip_count(loop.line, self.values([loop.condition])[0], done)
+        trips = trip_count(loop.line, self.counts(loop.line, [loop.condition])[0], done)
         tested = {v: course for v, course in stepping.items() if v in read_by([loop.condition])}
         level, so_far = level_of(loop.line, next(self.serials), trips, done, tested)
         assume(self, {variable: substitute(course, {done: so_far}) for variable, course in stepping.items()})
@@ -247,7 +279,7 @@ def sizes_among(program: Program) -> list[Var]:
     """The integer parameters that decide a shape, a loop's ends, or which elements its counters reach."""
     integers = [each for each in program.parameters if each.is_value and each.tensor.dtype.kind in "iu"]
     candidates = [Var(each.name, INDEX) for each in integers]
-    writes, extents = trace(program, candidates)
+    writes, extents, _ = trace(program, candidates)
     deciding = [*extents.values(), *(extent for each in program.parameters for extent in each.tensor.shape)]
     for write in writes:
         deciding += [end for level in write.levels for end in (level.start, level.stop)]
