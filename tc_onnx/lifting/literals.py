@@ -63,7 +63,11 @@ def _explained(number: int, meanings: Mapping[int, Expr]) -> Expr | None:
 
 
 def _sizes(program: Program) -> Iterator[int]:
-    """The large numbers in shapes and in what decides how often loops run."""
+    return (number for expr in _deciding(program) for number in _numbers(expr) if number > _SMALL)
+
+
+def _deciding(program: Program) -> list[Expr]:
+    """The shapes, and what decides how often loops run."""
     steps = list(steps_in(program.body))
     deciding = [extent for parameter in program.parameters for extent in parameter.tensor.shape]
     deciding += [expr for step in steps if isinstance(step, Loop | Allocate) for expr in expressions_of(step)]
@@ -71,11 +75,17 @@ def _sizes(program: Program) -> Iterator[int]:
     while feeding := [store for store in stores if store.target.tensor in read_by(deciding)]:
         deciding += [store.value for store in feeding]
         stores = [store for store in stores if store not in feeding]
-    return (number for expr in deciding for number in _numbers(expr) if number > _SMALL)
+    return deciding
 
 
 def _structural(program: Program) -> Iterator[int]:
-    """A loop's step and a divisor must stay numbers for the subscripts to stay affine."""
+    """A loop's step, a divisor, and a counter's factor in a loop's end must stay numbers for all to stay affine."""
+    parameters = {parameter.tensor for parameter in program.parameters}
+    for product in (node for expr in _deciding(program) for node in walk(expr) if is_call(node, "mul")):
+        if read_by([product]) - parameters:
+            yield from (
+                number for factor in product.operands if isinstance(factor, Const) for number in _numbers(factor)
+            )
     for step in steps_in(program.body):
         for node in (node for expr in expressions_of(step) for node in walk(expr) if is_call(node, *DIVISIONS)):
             yield from _numbers(node.operands[1])

@@ -305,6 +305,14 @@ def refused_horner(n, x, alpha):
     return value
 
 
+def product_by_numbered_tiles(n, A, x, y):
+    for a in range((n + 3) // 4):
+        for b in range((n + 3) // 4):
+            for i in range(min(4, n - 4 * a)):
+                for k in range(min(4, n - 4 * b)):
+                    y[4 * a + i] += A[4 * a + i, 4 * b + k] * x[4 * b + k]
+
+
 def disc(n, m, A):
     for i in range(n):
         for j in range(m):

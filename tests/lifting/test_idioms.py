@@ -40,6 +40,17 @@ def test_a_branch_that_small_sizes_never_take_is_kept():
     assert_agree(idioms.far_along, lifted("far_along"), [600, np.zeros(600)])
 
 
+def test_tiles_of_a_large_literal_size_are_checked_at_a_small_one():
+    text = """def f(A):
+    for t in range(63):
+        for i in range(min(32, 2000 - 32 * t)):
+            for j in range(3000):
+                A[32 * t + i, j] += 1
+"""
+    (statement,) = lift(python.read(text, Hints())).statements
+    assert statement.target.sizes == (2000, 3000)
+
+
 def test_a_comparison_passes_nan_by():
     x = np.array([3.0, np.nan, -1.0, 0.25])
     assert_agree(idioms.statistics, lifted("statistics"), [4, x])
@@ -66,6 +77,7 @@ def test_covariance_is_a_sum_a_subtraction_and_one_product():
     ("name", "first"),
     [
         ("tiled_product", "C_tmp(i, j) +=! A(i, k) * B(k, j)"),
+        ("product_by_numbered_tiles", "y_tmp(i) +=! A(i, k) * x(k)"),
         ("skewed_triangle", "total(i, j) +=! A(k, i) * A(k, j)"),
         ("peeled_product", "y_out(i) +=! A(i, k) * x(k)"),
         ("window_by_its_ends", "y_out(i) +=! x(i + k)"),

@@ -1,6 +1,6 @@
 """From a loop program to a comprehension, by reasoning alone.
 
-tracing -> writes -> flat and extents -> dataflow -> solving, with sketches and charts -> naming
+tracing -> writes -> flat, tiles and extents -> dataflow -> solving, with sketches and charts -> naming
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +21,7 @@ from tc_onnx.lifting.analysis.extents import (
 from tc_onnx.lifting.analysis.flat import unflattened
 from tc_onnx.lifting.analysis.naming import named
 from tc_onnx.lifting.analysis.solving import Solver
+from tc_onnx.lifting.analysis.tiles import untiled
 from tc_onnx.lifting.analysis.tracing import sizes_among, trace
 from tc_onnx.lifting.analysis.writes import Write
 from tc_onnx.lifting.integers import Index, fresh_name
@@ -45,6 +46,7 @@ def analysed(program: Program, assumed: Sequence[Expr] = ()) -> Lifted:
         naturals = at_least(0, sizes) & Points.where(*assumed)
         shaped.writes, views = unflattened(shaped.writes, naturals)
         shaped.change(lambda tensor: views.get(tensor, tensor))
+        shaped.writes = untiled(shaped.writes)
         if program.counts_from_the_end:
             shaped.writes = [counted_from_the_start(write, sizes, views.values()) for write in shaped.writes]
         arrays = [*dict.fromkeys([*(shaped.now[each.tensor] for each in program.parameters), *views.values()])]
