@@ -22,7 +22,7 @@ from tc_onnx.lifting.samples import Sampler
 Runner = Callable[[Lifted, Sequence[Any]], Sequence[Any]]  # updates the arguments, and gives what is returned
 Evaluator = Callable[[Lifted, Sequence[Array]], Sequence[Array]]  # from a pinned lift's inputs to its outputs
 
-_FIRST_ITERATIONS, _LATER_ITERATIONS = 300_000, 20_000
+_FIRST_ITERATIONS, _HASTY_ITERATIONS, _LATER_ITERATIONS = 300_000, 10_000, 20_000
 _DOUBLE_TOLERANCE = 1e-9
 
 
@@ -47,9 +47,9 @@ def by_evaluating(evaluator: Evaluator = lambda lifted, inputs: evaluate(lifted.
     return run
 
 
-def check(program: Program, lifted: Lifted, runner: Runner, seed: int = 0) -> None:
-    """A run whose results overflow or are undefined counts only if there is no other."""
-    runs = list(_runs(program, Sampler(program, lifted, seed)))
+def check(program: Program, lifted: Lifted, runner: Runner, seed: int = 0, *, is_hasty: bool = False) -> None:
+    """A run whose results overflow or are undefined counts only if there is no other. A hasty check gives up sooner."""
+    runs = list(_runs(program, Sampler(program, lifted, seed), is_hasty=is_hasty))
     if not runs:
         raise Refusal(
             program.line, "a lift could not be checked, as no random arguments let these loops end soon and well"
@@ -68,8 +68,8 @@ def check(program: Program, lifted: Lifted, runner: Runner, seed: int = 0) -> No
                 raise Mismatch(program.line, f"the lift is withheld, as {name} differs for arguments {shapes}")
 
 
-def _runs(program: Program, sampler: Sampler) -> Iterator[tuple[list[Any], dict[str, Array]]]:
-    allowed = _FIRST_ITERATIONS
+def _runs(program: Program, sampler: Sampler, *, is_hasty: bool) -> Iterator[tuple[list[Any], dict[str, Array]]]:
+    allowed = _HASTY_ITERATIONS if is_hasty else _FIRST_ITERATIONS
     for attempts in sampler.trials():
         for arguments in attempts:
             try:
@@ -78,7 +78,8 @@ def _runs(program: Program, sampler: Sampler) -> Iterator[tuple[list[Any], dict[
                 sampler.learn(fault)
                 continue
             except interpreter.TooLong:
-                pass
+                if allowed == _HASTY_ITERATIONS:
+                    return
             allowed = _LATER_ITERATIONS
             break
 

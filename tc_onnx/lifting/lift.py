@@ -1,5 +1,6 @@
 """The whole way from a loop program to a comprehension that has been checked against it."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from tc_onnx.errors import InputError
@@ -19,14 +20,14 @@ _LEAST = 2  # of a size that stands for a large literal
 def lift(program: Program, runner: Runner | None = None) -> Lifted:
     """The runner runs a lift for the check. One that runs the target's own text checks that too."""
     runner = runner or by_evaluating()
-    general, literals = generalised(program)
-    try:
-        lifted = analysed(general, [Var(name, INDEX) >= _LEAST for name in literals])
-        check(general, lifted, runner)
-        return replace(lifted := bound(lifted, literals), arguments=lifted.arguments[: len(program.parameters)])
-    except InputError:
-        if not literals:
-            raise
+    usual, loose = generalised(program), generalised(program, keeps_divisors=False)
+    # A literal that must stay, as that of `% 1000`, may make the loops too long to check. It is then tried as a size.
+    attempts = [(usual, True), (loose, True)] if loose[1] != usual[1] else []
+    for (general, literals), is_hasty in attempts + [(usual, False)] * bool(usual[1]):
+        with suppress(InputError):
+            lifted = analysed(general, [Var(name, INDEX) >= _LEAST for name in literals])
+            check(general, lifted, runner, is_hasty=is_hasty)
+            return replace(lifted := bound(lifted, literals), arguments=lifted.arguments[: len(program.parameters)])
     lifted = analysed(program)  # loops may be independent at their own sizes, and not at all
     check(program, lifted, runner)
     return lifted

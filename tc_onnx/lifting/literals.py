@@ -17,12 +17,12 @@ from tc_onnx.lifting.program import Allocate, Loop, Parameter, Program, Store, e
 _SMALL = 8  # a size up to this costs a check nothing
 
 
-def generalised(program: Program) -> tuple[Program, dict[str, int]]:
+def generalised(program: Program, *, keeps_divisors: bool = True) -> tuple[Program, dict[str, int]]:
     """The program with further integer parameters, and the values at which it is the one that was given.
 
     1000, 999 and 1000000 become `N + 1`, `N` and `(N + 1) * (N + 1)`, so that it stays inside its arrays for any `N`.
     """
-    fixed = set(_structural(program))
+    fixed = {*_structural(program), *(_divisors(program) if keeps_divisors else ())}
     names, meanings, values = fresh_names("size_", _names(program)), dict[int, Expr](), {}
     for number in sorted(set(_sizes(program)) - fixed):
         if (meaning := _explained(number, meanings)) is None:
@@ -79,7 +79,7 @@ def _deciding(program: Program) -> list[Expr]:
 
 
 def _structural(program: Program) -> Iterator[int]:
-    """A loop's step, a divisor, and a counter's factor in a loop's end must stay numbers for all to stay affine."""
+    """A loop's step, and a counter's factor in a loop's end, must stay numbers for all to stay affine."""
     parameters = {parameter.tensor for parameter in program.parameters}
     for product in (node for expr in _deciding(program) for node in walk(expr) if is_call(node, "mul")):
         if read_by([product]) - parameters:
@@ -87,11 +87,14 @@ def _structural(program: Program) -> Iterator[int]:
                 number for factor in product.operands if isinstance(factor, Const) for number in _numbers(factor)
             )
     for step in steps_in(program.body):
-        for node in (node for expr in expressions_of(step) for node in walk(expr) if is_call(node, *DIVISIONS)):
-            yield from _numbers(node.operands[1])
         for advance in step.advance if isinstance(step, Loop) else ():
             if isinstance(advance, Store) and advance.target.tensor in read_by(expressions_of(step)):
                 yield from _numbers(advance.value)
+
+
+def _divisors(program: Program) -> Iterator[int]:
+    nodes = (node for step in steps_in(program.body) for expr in expressions_of(step) for node in walk(expr))
+    return (number for node in nodes if is_call(node, *DIVISIONS) for number in _numbers(node.operands[1]))
 
 
 def _numbers(expr: Expr) -> Iterator[int]:

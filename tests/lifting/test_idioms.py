@@ -8,6 +8,8 @@ import pytest
 from tc_onnx.lang.dtypes import INT64
 from tc_onnx.lang.printer import format_statement
 from tc_onnx.lang.scatters import as_scatter
+from tc_onnx.lifter import run_numpy
+from tc_onnx.lifting.checking import by_evaluating
 from tc_onnx.lifting.hints import Hints
 from tc_onnx.lifting.lift import lift
 from tc_onnx.lifting.program import Refusal
@@ -49,6 +51,24 @@ def test_tiles_of_a_large_literal_size_are_checked_at_a_small_one():
 """
     (statement,) = lift(python.read(text, Hints())).statements
     assert statement.target.sizes == (2000, 3000)
+
+
+def test_a_large_literal_size_that_also_divides_is_checked_at_a_small_one():
+    text = "def f(x, y):\n for i in range(900):\n  for k in range(900):\n   y[i] += x[(i + k) % 900]"
+    x, y = np.arange(900.0), np.zeros(900)
+    run_numpy(lift(python.read(text, Hints())), [x, y])
+    assert (y == x.sum()).all()
+
+
+def test_an_operand_of_an_empty_product_is_not_read():
+    text = """def f(n, m, A, B, C):
+    for i in range(n):
+        for j in range(m):
+            for k in range(A.shape[0]):
+                C[i, j] += (A[k, i] + A[k, -1]) * B[k, j]
+"""
+    arguments = [3, 0, np.ones((2, 1)), np.ones((2, 0)), np.ones((3, 0))]
+    assert by_evaluating()(lift(python.read(text, Hints())), arguments) == []
 
 
 def test_a_comparison_passes_nan_by():

@@ -232,11 +232,11 @@ class _Tracer:
         exits = {v: end for v in entries if (end := scout._index_in(v))}
         stepping = courses(entries, probes, exits, done)
 
-        for variable in stepping:
-            self._rely_on(loop.line, entries[variable], variable.dtype)
         assume(self, stepping)
         trips = trip_count(loop.line, self.counts(loop.line, [loop.condition])[0], done)
         tested = {v: course for v, course in stepping.items() if v in read_by([loop.condition])}
+        for variable in tested:
+            self._rely_on(loop.line, entries[variable], variable.dtype)
         level, so_far = level_of(loop.line, next(self.serials), trips, done, tested)
         assume(self, {variable: substitute(course, {done: so_far}) for variable, course in stepping.items()})
         iterate(self, level)

@@ -33,3 +33,7 @@ void unsigned_offsets(unsigned n, double *x) {
         for (unsigned j = 0; j < 3; j++) x[at++] *= 2;
     }
 }
+
+void byte_counted_down(unsigned char n, double *x) {
+    while (n--) *x++ = n;
+}

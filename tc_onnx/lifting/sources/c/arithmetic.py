@@ -40,7 +40,7 @@ def literal(kind: str, text: str) -> Const:
 
 
 def truth(value: Expr) -> Expr:
-    return value if value.dtype == BOOL else operation("ne", value, const(0, value.dtype))
+    return value if value.dtype == BOOL else binary("!=", value, const(0, INT32))
 
 
 def converted(value: Expr, dtype: DType) -> Expr:
