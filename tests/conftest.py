@@ -1,5 +1,7 @@
+import gc
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -24,6 +26,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     """A process keeps the first driver that it loads, so the stand-in comes before all tests, as yet with no GPU."""
+    gc.set_threshold(50_000)  # walking the objects of PyTorch and JAX would take a tenth of the time
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
     if not config.option.real_gpu:
         folder = tempfile.TemporaryDirectory(prefix="standin-")
         config.add_cleanup(folder.cleanup)

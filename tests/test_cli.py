@@ -137,7 +137,6 @@ def test_an_interrupted_search_changes_nothing(folder, ending):
         command("optimize", "model.onnx", *PINS),
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits "ignore"
     ) as process:
         next(line for line in process.stderr if line.startswith("Tuning"))
         process.send_signal(ending)

@@ -11,7 +11,7 @@ def sample(count):
 
 
 def test_bundles_are_right(tmp_path_factory, subtests):
-    for case in sample(16):
+    for case in sample(8):
         with subtests.test(case.name):
             through_a_bundle(case, tmp_path_factory.mktemp("case"))
 

@@ -15,10 +15,11 @@ from tests.gpu.bridge import open_bridged
 from tests.support.bundles import manifest, optimised
 from tests.support.graphs import random_graph
 from tests.support.models import oracle
+from tests.support.seeds import seeds
 from tests.support.series import in_series
 
-CPU_SEEDS = range(*map(int, os.environ.get("TC_TEST_GRAPHS", "0:24").split(":")))
-CUDA_SEEDS = range(*map(int, os.environ.get("TC_TEST_CUDA_GRAPHS", "0:6").split(":")))
+CPU_SEEDS = seeds(12, 12, variable="TC_TEST_GRAPHS")
+CUDA_SEEDS = seeds(3, 3, variable="TC_TEST_CUDA_GRAPHS")
 
 
 def bundle_for(model, feeds, folder, **options):

@@ -171,7 +171,6 @@ def test_an_interrupted_search_is_resumed(tmp_path, ending):
         cwd=tmp_path,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits "ignore"
     ) as process:
         generations = (line for line in process.stderr if "Tuning" in line)
         next(generations), next(generations)

@@ -72,7 +72,7 @@ def test_a_kept_bundle_is_reused_and_its_search_gain_is_weighted_by_calls(tmp_pa
     for name, (_, best, first) in records.items():
         (bundle / f"kernels/{name}.json").write_text(json.dumps({"seconds": best, "first_choice_seconds": first}))
     kernels = [{"name": name, "calls": [[]] * calls} for name, (calls, _, _) in records.items()]
-    Manifest(None, "model.onnx", [], {}, 1, {}, {}, kernels, [], 0.0, None).write(bundle)
+    Manifest(None, "model.onnx", [], {}, 1, {}, {"before": 5, "after": 1}, kernels, [], 0.0, None).write(bundle)
     assert built(Case("tiny", "Tiny", pytest.fail, pytest.fail, 1.0), tmp_path, budget=0) == (bundle, None)
     assert search_gain(bundle) == 10 / 7
 

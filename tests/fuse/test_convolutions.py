@@ -1,6 +1,5 @@
 """Layouts, prepared constants and Winograd's identity."""
 
-import os
 from dataclasses import replace
 from fractions import Fraction
 
@@ -18,9 +17,8 @@ from tests.support.convnets import random_convnet
 from tests.support.kernels import first_choice
 from tests.support.models import model_from_text, normal, oracle
 from tests.support.plans import CPU_APPETITE, fused, run_plan
+from tests.support.seeds import seeds
 from tests.support.translations import constants_of, run_translation, translate
-
-SEEDS = range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:12").split(":")))
 
 
 def plan_of(model, folder, appetite=CPU_APPETITE, judge=None):
@@ -39,7 +37,7 @@ def multiply_adds(plan):
     return sum(np.prod([extent.value for extent in product.extents.values()]) for product in products)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds(3, 9))
 def test_the_kernels_of_a_random_network(seed, tmp_path, runner, toolchain):
     model, feeds = random_convnet(seed)
     translation, kernels = translate(model, tmp_path), {}
@@ -53,7 +51,7 @@ def test_the_kernels_of_a_random_network(seed, tmp_path, runner, toolchain):
         assert relative_error(run_translation(translation, feed, run=run), oracle(model, feed)) < 2e-5
 
 
-@pytest.mark.parametrize("seed", range(10 * SEEDS.start, 10 * SEEDS.stop))
+@pytest.mark.parametrize("seed", seeds(36, 84))
 def test_the_plan_of_a_random_network(seed, tmp_path):
     model, [feed, *_] = random_convnet(seed)
     assert relative_error(run_translation(translate(model, tmp_path), feed), oracle(model, feed)) < 2e-5

@@ -1,4 +1,3 @@
-import os
 from dataclasses import replace
 
 import pytest
@@ -14,11 +13,12 @@ from tc_onnx.lang.transform import map_tensors
 from tc_onnx.lang.traverse import rewrite
 from tests.support.comprehensions import open_cases, random_case
 from tests.support.plans import CPU_APPETITE, fused, run_plan
+from tests.support.seeds import seeds
 
 each_appetite = pytest.mark.parametrize("appetite", [CPU_APPETITE, GPU_APPETITE], ids=["cpu", "gpu"])
 
 
-@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:200").split(":"))))
+@pytest.mark.parametrize("seed", seeds(70, 130))
 @each_appetite
 def test_fusion_keeps_the_meaning(seed, appetite):
     comprehension, inputs = random_case(seed, most_statements=14)
@@ -26,7 +26,7 @@ def test_fusion_keeps_the_meaning(seed, appetite):
     assert relative_error(actual, evaluate(comprehension, inputs)) < 1e-5
 
 
-@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:200").split(":"))))
+@pytest.mark.parametrize("seed", seeds(70, 130))
 def test_one_plan_serves_all_sizes(seed):
     comprehension, cases = open_cases(seed, most_statements=10)
     points = [{variable.name: (1, 5, 300)[seed % 3] for variable in comprehension.size_variables}]
@@ -49,7 +49,7 @@ def unrounded(comprehension, arrays):
 
 
 @pytest.mark.parametrize("start", [None, "convolution", "attention"])
-@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:30").split(":"))))
+@pytest.mark.parametrize("seed", seeds(12, 18))
 @each_appetite
 def test_narrow_types_convolutions_and_attention(seed, start, appetite):
     dtype = (HALF, BFLOAT16, FLOAT)[seed % 3]

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import time
@@ -49,12 +50,13 @@ def gpu_check(standin, pytestconfig, tmp_path):
     return run
 
 
-def test_every_case_is_built_and_checked_despite_a_failing_test_and_no_time_is_kept(gpu_check, tmp_path):
+@pytest.mark.parametrize("names", [["softmax", "batched matmul"], pytest.param(FULL, marks=pytest.mark.slow)])
+def test_each_case_is_built_and_checked_despite_a_failing_test_and_no_time_is_kept(gpu_check, tmp_path, names):
     (tmp_path / "conftest.py").write_text(CONFTEST)
     (tests := tmp_path / "test_planted.py").write_text(TESTS)
-    child, report = gpu_check(f"--precisions float16 --tests {tests}")
+    child, report = gpu_check(f"--precisions float16 --cases {shlex.join(names)} --tests {tests}")
     assert {case["name"]: case.get("reason", case["status"]) for case in report["cases"]} == dict.fromkeys(
-        FULL, "passed"
+        names, "passed"
     )
     for case in report["cases"]:
         assert case["sides"]["ours"]["error"] <= case["tolerance"]
@@ -70,7 +72,7 @@ def test_every_case_is_built_and_checked_despite_a_failing_test_and_no_time_is_k
     heading, columns, *rows = child.stdout[child.stdout.index("A rehearsal") :].splitlines()
     assert "nothing was measured" in heading
     assert columns.split() == ["case", "precision", "status", "error", "launches"]
-    assert not re.search(r"\d\.\d|%", "".join(rows[: len(FULL)]))
+    assert not re.search(r"\d\.\d|%", "".join(rows[: len(names)]))
 
 
 def test_after_the_deadline_the_cases_are_skipped(gpu_check):

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from itertools import cycle, product
 
 import pytest
 
@@ -20,11 +21,11 @@ from tests.support.plans import fused
 
 SLACK = 1.25
 PRECISIONS = {"half": ("float16", True), "tf32": ("float32", True), "float": ("float32", False)}
-QUICK = {("sm_90", "tf32"), ("sm_80", "half"), ("sm_75", "half")}
-SETTINGS = [
-    pytest.param(*setting, marks=[] if setting in QUICK else [pytest.mark.slow])
-    for setting in ((a, p) for a in ("sm_75", "sm_80", "sm_90") for p in PRECISIONS)
-    if setting != ("sm_75", "tf32")
+SETTINGS = [setting for setting in product(("sm_75", "sm_80", "sm_90"), PRECISIONS) if setting != ("sm_75", "tf32")]
+QUICK = dict(zip(FULL, cycle([("sm_90", "tf32"), ("sm_80", "half"), ("sm_75", "half")])))
+CASES = [
+    pytest.param(name, *setting, marks=[pytest.mark.slow] * (setting != QUICK[name]))
+    for name, setting in product(FULL, SETTINGS)
 ]
 
 
@@ -48,8 +49,7 @@ def belongs_on_tensor_cores(roles, size):
     return roles.factors and size(roles.rows) >= 16 and multiply_adds >= 1 << 22
 
 
-@pytest.mark.parametrize(("architecture", "precision"), SETTINGS)
-@pytest.mark.parametrize("name", FULL)
+@pytest.mark.parametrize(("name", "architecture", "precision"), CASES)
 def test_default_schedules(workloads, name, architecture, precision):
     dtype, tf32 = PRECISIONS[precision]
     backend = CudaBackend(None, None, 1, Target(typical_gpu(architecture), tf32), is_here=False)

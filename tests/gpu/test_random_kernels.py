@@ -1,6 +1,5 @@
 """Random comprehensions under random schedules, held against the reference evaluator."""
 
-import os
 import random
 
 import pytest
@@ -15,8 +14,9 @@ from tc_onnx.lang.dtypes import BFLOAT16, FLOAT, HALF
 from tc_onnx.lang.evaluate import evaluate
 from tests.support.comprehensions import open_cases, random_case
 from tests.support.plans import fused, run_plan
+from tests.support.seeds import seeds
 
-SEEDS = range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:36").split(":")))
+SEEDS = seeds(10, 26)
 ERROR = 2e-5
 
 

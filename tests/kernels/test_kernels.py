@@ -122,7 +122,8 @@ def test_sixteen_lanes_compute_the_same(runner):
     """Without its flags, the widest target's code is built from the portable helpers, and runs anywhere."""
     wide = replace(runner.toolchain.host, instructions=replace(AVX512, features=()))
     workload = workload_of(MATMUL.replace("T(i, j) + B(j)", "erf(T(i, j) / 8) + B(j)"), "WB")
-    [y] = runner.run(first_choice(workload, wide), MATMUL_INPUTS)
+    small_tiles = first_choice(workload, wide).schedule | {"0.rows": 2, "0.vectors": 1}  # large ones compile slowly
+    [y] = runner.run(generate(workload, wide, small_tiles), MATMUL_INPUTS)
     assert_allclose(y, evaluate(workload.comprehension, MATMUL_INPUTS)[0], atol=1e-5)
 
 

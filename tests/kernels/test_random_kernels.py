@@ -1,6 +1,5 @@
 """Random comprehensions under random schedules, held against the reference evaluator."""
 
-import os
 import random
 from dataclasses import replace
 
@@ -15,8 +14,9 @@ from tc_onnx.lang.dtypes import BFLOAT16, DOUBLE, FLOAT, HALF
 from tc_onnx.lang.evaluate import evaluate
 from tests.support.comprehensions import could_be_constants, open_cases, random_case
 from tests.support.plans import fused, run_plan
+from tests.support.seeds import seeds
 
-SEEDS = range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:60").split(":")))
+SEEDS = seeds(20, 40)
 ERROR, DOUBLE_ERROR = 2e-5, 1e-12
 MOST_REGISTERS = 24  # larger tiles are legal too, but slow to compile
 
@@ -56,7 +56,7 @@ def test_open_sizes_may_differ_from_the_typical_ones(runner, seed):
         assert relative_error(runner.run(kernel, inputs), expected) < ERROR, workload.source
 
 
-@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
+@pytest.mark.parametrize("seed", seeds(10, 20))
 def test_fused_kernels_with_open_sizes(runner, seed):
     comprehension, cases = open_cases(20_000 + seed, most_statements=8)
     fusion = fused(comprehension, {tensor.name for tensor in could_be_constants(comprehension, seed)})
@@ -78,7 +78,7 @@ def test_fused_kernels(runner, seed):
 
 
 @pytest.mark.parametrize("is_mixed", [False, True], ids=["doubles", "mixed"])
-@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 4])
+@pytest.mark.parametrize("seed", seeds(6, 9))
 def test_doubles_alone_and_among_floats(runner, seed, is_mixed):
     start = "convolution" if seed % 7 == 6 else None
     comprehension, inputs = random_case(30_000 + seed, most_statements=5, dtype=DOUBLE, start=start, is_mixed=is_mixed)
@@ -88,7 +88,7 @@ def test_doubles_alone_and_among_floats(runner, seed, is_mixed):
     assert error < (ERROR if is_mixed else DOUBLE_ERROR), workload.source
 
 
-@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 10])
+@pytest.mark.parametrize("seed", seeds(3, 3))
 def test_doubles_with_open_sizes(runner, seed):
     comprehension, cases = open_cases(40_000 + seed, most_statements=4, dtype=DOUBLE)
     workload = Workload(comprehension, frozenset(), (20,) * len(comprehension.size_variables))
@@ -97,7 +97,7 @@ def test_doubles_with_open_sizes(runner, seed):
         assert relative_error(runner.run(kernel, inputs), expected) < DOUBLE_ERROR, workload.source
 
 
-@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+@pytest.mark.parametrize("seed", seeds(8, 12))
 def test_products_that_indices_cut_off(runner, seed):
     comprehension, inputs = random_case(seed, most_statements=4, dtype=(FLOAT, DOUBLE)[seed % 2], start="band")
     fusion = fused(comprehension, {tensor.name for tensor in could_be_constants(comprehension, seed) if seed % 5 == 0})
@@ -109,7 +109,7 @@ def test_products_that_indices_cut_off(runner, seed):
 
 
 @pytest.mark.parametrize("start", [None, "convolution", "attention"])
-@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 6])
+@pytest.mark.parametrize("seed", seeds(5, 5))
 def test_narrow_types_convolutions_and_attention(runner, seed, start):
     dtype = (HALF, BFLOAT16, FLOAT)[seed % 3]
     comprehension, inputs = random_case(seed, most_statements=4, dtype=dtype, start=start)

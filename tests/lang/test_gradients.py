@@ -1,5 +1,4 @@
 import math
-import os
 import re
 
 import numpy as np
@@ -24,8 +23,9 @@ from tests.support.comprehensions import random_case
 from tests.support.kernels import first_choice
 from tests.support.layers import check_gradients
 from tests.support.plans import fused, run_plan
+from tests.support.seeds import seeds
 
-SEEDS = range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:30").split(":")))
+SEEDS = seeds(30)
 SIZES = {"N": 7, "M": 4, "T": 3}
 WITHOUT_DERIVATIVE = ["lgamma", "tgamma"]
 FUNCTIONS = [name for name, (kind, _) in OPERATORS.items() if kind in (Kind.REAL, Kind.SPECIAL)]
@@ -138,7 +138,7 @@ def test_random_comprehensions(seed):
     check_gradients(*random_case(seed, most_statements=6, open_sizes=seed % 2 and not start, dtype=DOUBLE, start=start))
 
 
-@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 6])
+@pytest.mark.parametrize("seed", seeds(5))
 def test_gradients_run_as_fused_kernels(runner, seed):
     forward, inputs = random_case(500 + seed, most_statements=4, open_sizes=seed % 2)
     derived = backward(forward, [n for n, tensor in enumerate(forward.inputs) if tensor.dtype.is_float][:3])

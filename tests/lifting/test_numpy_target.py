@@ -1,6 +1,5 @@
 import inspect
 import keyword
-import os
 import tracemalloc
 from dataclasses import replace
 from itertools import product
@@ -27,8 +26,9 @@ from tests.lifting.rendering import (
 )
 from tests.lifting.statements import CASES
 from tests.support.comprehensions import open_cases
+from tests.support.seeds import seeds
 
-SEEDS = range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:30").split(":")))
+SEEDS = seeds(30)
 
 
 def assert_right_at(lifted, values):

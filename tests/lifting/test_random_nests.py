@@ -1,4 +1,3 @@
-import os
 from contextlib import suppress
 
 import pytest
@@ -13,8 +12,8 @@ from tc_onnx.lifting.program import Refusal
 from tc_onnx.lifting.sources import python
 from tests.lifting.calls import SIZES, arguments_for, assert_agree
 from tests.lifting.random_nests import ARRAYS, PARAMETERS, random_nest
+from tests.support.seeds import seeds
 
-SEEDS = range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:30").split(":")))
 HINTS = Hints(shapes={name: (1,) * rank for name, rank in (ARRAYS | {"p": 1}).items()}, types={"p": INT64})
 
 
@@ -41,7 +40,7 @@ def outcome(seed):
     return lifted
 
 
-@pytest.mark.parametrize("first", SEEDS[::10])
+@pytest.mark.parametrize("first", seeds(20, 10, step=10))
 def test_a_random_nest_is_lifted_rightly_or_refused_clearly(first):
     outcomes = {seed: outcome(seed) for seed in range(first, first + 10)}
     refusals = {seed: found for seed, found in outcomes.items() if isinstance(found, Refusal)}

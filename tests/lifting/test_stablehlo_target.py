@@ -1,4 +1,3 @@
-import os
 import re
 
 import pytest
@@ -10,8 +9,9 @@ from tc_onnx.lifting.targets.stablehlo import render
 from tests.lifting.random_reads import random_reads
 from tests.lifting.rendering import as_lifted, assert_equal_outputs, case, every_operator, inputs_for, run_stablehlo
 from tests.lifting.statements import CASES
+from tests.support.seeds import seeds
 
-SEEDS = range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:15").split(":")))
+SEEDS = seeds(15)
 
 
 def at(comprehension, *sizes):

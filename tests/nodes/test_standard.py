@@ -1,7 +1,5 @@
 """Comprehensions as standard operators, in unoptimised ONNX Runtime against the reference evaluator."""
 
-import os
-
 import numpy as np
 import onnx
 import pytest
@@ -20,8 +18,9 @@ from tc_onnx.nodes.reading import element_type
 from tc_onnx.nodes.standard.function import as_function
 from tests.support.comprehensions import open_cases, random_case
 from tests.support.models import normal
+from tests.support.seeds import seeds
 
-SEEDS = range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:40").split(":")))
+SEEDS = seeds(40)
 OPSETS = (13, 16, 18, 21)
 WITHOUT_EQUIVALENT = {"lgamma", "tgamma", "j0", "j1", "y0", "y1", "nextafter"}
 

@@ -1,7 +1,6 @@
 """Loops are lifted and held against unoptimised ONNX Runtime, or else are refused with a reason."""
 
 import math
-import os
 
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ import pytest
 from tc_onnx.accuracy import relative_error
 from tests.support.loops import FEED, loop, model, put, random_model
 from tests.support.models import normal, oracle
+from tests.support.seeds import seeds
 from tests.support.translations import run_translation, translate
 
 ROW = "row = Gather(x, i) "
@@ -241,7 +241,7 @@ def test_a_sum_of_large_products_is_right(tmp_path, monkeypatch):
     assert_lifted(proto, tmp_path, [FEED | {"big": normal(6, 5, 2), "total": normal(5, 5)}])
 
 
-@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("TC_TEST_SEEDS", "0:60").split(":"))))
+@pytest.mark.parametrize("seed", seeds(60))
 def test_a_random_loop_is_lifted_rightly_or_is_a_recurrence(seed, tmp_path):
     translation = translate(proto := random_model(seed), tmp_path)
     if translation.refusals:
