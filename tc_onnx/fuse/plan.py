@@ -21,6 +21,7 @@ from tc_onnx.fuse.siblings import merge_siblings
 from tc_onnx.fuse.sizes import with_own_sizes
 from tc_onnx.fuse.sweeps import share_sweeps
 from tc_onnx.fuse.triangles import halve_symmetric_products, inline_triangles
+from tc_onnx.fuse.turning import turn_left_operands
 from tc_onnx.fuse.winograd.choice import use_winograd
 from tc_onnx.kernels.workload import Workload
 from tc_onnx.lang.algebra import Simplifier
@@ -98,6 +99,7 @@ def plan(
         put_channels_last(program)
         pad_ahead(program)
         follow_memory(program)
+        turn_left_operands(program, appetite)
     storage = {name: dtype for name, dtype in storage.items() if name not in program.prepared}
 
     def calls_of(part: Program) -> tuple[KernelCall, ...]:

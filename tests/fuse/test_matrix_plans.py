@@ -11,7 +11,9 @@ from tc_onnx.kernels.cpu.band_loops import Band
 from tc_onnx.kernels.cpu.kernel import generate
 from tc_onnx.kernels.cpu.space import Schedules
 from tc_onnx.kernels.cpu.target import typical_target
+from tc_onnx.kernels.structure import as_contraction
 from tc_onnx.lang.printer import format_expression
+from tc_onnx.lang.traverse import reads
 from tests.support.kernels import first_choice, workload_of
 from tests.support.plans import fused, run_plan
 
@@ -75,7 +77,7 @@ def test_half_of_a_symmetric_product_is_computed(runner):
 
 def test_a_product_that_only_looks_symmetric_is_whole():
     _, fusion = planned("double(260, 259) D", "Y", "Y(i, j) +=! D(k, i) * D(k + 1, j) where k in 0:259")
-    assert bands(fusion) == [Band()]
+    assert set(bands(fusion)) == {Band()}
 
 
 @pytest.mark.parametrize(
@@ -108,3 +110,15 @@ def test_sweeps_that_wait_for_each_other(runner):
     body = "S(j) +=! V(i) * A(i, j)  T(j) +=! V(i) * B(i, j)  Y(i) +=! A(i, j) * T(j)  Z(i) +=! B(i, j) * S(j)"
     comprehension, fusion = planned("double(100, 100) A, double(100, 100) B, double(100) V", "Y, Z", body)
     assert_gives(runner, comprehension, fusion, lambda a, b, v: [a @ (v @ b), b @ (v @ a)])
+
+
+@pytest.mark.parametrize(("depth", "columns", "is_turned"), [(70, 256, True), (70, 255, False), (20, 256, False)])
+def test_a_large_left_operand_is_read_along_its_rows(runner, depth, columns, is_turned):
+    parameters = f"double(2, {depth}, 33) A, double(2, {depth}, {columns}) B, double(2, {depth}, {columns}) C"
+    body = "Y(b, i, j) +=! A(b, k, i) * B(b, k, j)  Z(b, i, j) +=! (i < k ? A(b, k, i) : 0) * C(b, k, j)"
+    comprehension, fusion = planned(parameters, "Y, Z", body)
+    statements = [statement for call in fusion.calls for statement in call.workload.comprehension.statements]
+    products = [(statement, product) for statement in statements if (product := as_contraction(statement))]
+    assert [reads(p.left)[0].subscripts[-1] is s.reduced[0][0] for s, p in products] == [is_turned] * 2
+    assert sum(statement.target.sizes == (2, 33, depth) for statement in statements) == is_turned
+    assert_gives(runner, comprehension, fusion, lambda a, b, c: [a.mT @ b, np.triu(a.mT, 1) @ c])
