@@ -9,6 +9,7 @@ from typing import Any
 
 from tc_onnx.errors import InputError
 from tc_onnx.lang.evaluate import Array, evaluate
+from tc_onnx.lang.printer import format_expression
 from tc_onnx.lifting.checking import Runner, by_evaluating
 from tc_onnx.lifting.hints import Hints
 from tc_onnx.lifting.lift import lift_with
@@ -26,6 +27,11 @@ class Translation:
     @property
     def comprehension(self) -> str:
         return _text("tc")(self.lifted)
+
+    @property
+    def conditions(self) -> list[str]:
+        """On the sizes that stay open."""
+        return [format_expression(condition) for condition in self.lifted.conditions]
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def lift(
     input_types: Annotated[list[str] | None, Option(metavar="NAME:float32", help="A Python parameter's type.")] = None,
     dim: Annotated[list[str] | None, Option(metavar="NAME=N", help="The value of a size or a macro.")] = None,
 ) -> None:
-    """Lift a function's loops to a tensor program, and check that against them."""
+    """Lift a function's loops to a checked tensor program."""
     if (path := source or program) is None or (source and program):
         raise InputError("give one program, as in 'tc-onnx lift kernel.c'")
     target = target or _BY_SUFFIX.get(output.suffix.lower() if output else "", Target.numpy)
@@ -58,6 +58,7 @@ def lift(
         "output": output,
         "text": content if isinstance(content, str) else None,
         "sizes": translation.sizes,
+        "conditions": translation.conditions,
         "updates": {each.parameter.name: each.updated.name for each in lifted.arguments if each.updated},
         "comprehension": translation.comprehension,
     }
@@ -68,6 +69,8 @@ def lift(
         if output:
             sizes = ", ".join(f"{name} = {size}" for name, size in translation.sizes.items())
             print(f"Lifted '{lifted.name}' to '{output}'{sizes and f' for {sizes}'}, and checked it.")
+            if translation.conditions and target is not Target.numpy:  # which tests them itself
+                print(f"It holds only where {' and '.join(f'({each})' for each in translation.conditions)}.")
         if out.verbose and target is not Target.tc:
             print(translation.comprehension, end="", file=sys.stdout if output else sys.stderr)
 

@@ -4,10 +4,9 @@ import onnx
 from onnx import helper
 
 from tc_onnx.lang.ir import Const, Expr, Tensor, Var
-from tc_onnx.lang.printer import format_comprehension
 from tc_onnx.lifting.lifted import Lifted
 from tc_onnx.lifting.pinning import lacking
-from tc_onnx.lifting.targets.tc import spelled, with_any_extents
+from tc_onnx.lifting.targets.tc import render, with_any_extents
 from tc_onnx.nodes.bodies import with_bodies
 from tc_onnx.nodes.making import make_node
 from tc_onnx.nodes.reading import element_type
@@ -22,7 +21,7 @@ def as_model(lifted: Lifted) -> onnx.ModelProto:
     if unknown := own.size_variables[len(own.bound_sizes) :]:
         raise lacking(unknown)
     inputs, outputs = [*map(_declared, own.inputs)], [*map(_declared, own.outputs)]
-    node = make_node(format_comprehension(spelled(lifted)), [x.name for x in inputs], [y.name for y in outputs])
+    node = make_node(render(lifted), [x.name for x in inputs], [y.name for y in outputs])
     graph = helper.make_graph([node], lifted.name, inputs, outputs)
     return with_bodies(onnx.ModelProto(ir_version=_IR_VERSION, producer_name="tc-onnx", graph=graph))
 

@@ -24,6 +24,7 @@ def smooth(n, max, where, out):
 """,
     "prefix.c": "void prefix(int n, float *a) {\n  for (int i = 1; i < n; i++)\n    a[i] += a[i - 1];\n}\n",
     "scale.c": "void scale(int n, int m, float *a) { for (int i = 0; i < n * m; i++) a[i] *= m; }",
+    "last.c": "void last(int n, float a[n], float b[n]) { for (int i = 0; i < n; i++) b[i] = a[i] * a[3]; }",
     "notes.txt": "",
 }
 SHAPES = ["--input-shapes", "where:9x4", "out:9"]
@@ -54,6 +55,14 @@ def test_numpy_is_the_default_and_holds_for_all_sizes(lift):
     exec(lift("smooth.py", "--input-shapes", "where:3x3"), scope := {})
     scope["smooth"](9, 0.5, WHERE, out := OUT.copy())
     np.testing.assert_allclose(out, SMOOTHED)
+
+
+def test_a_condition_on_open_sizes_is_told_and_stays_with_the_model(lift):
+    [condition] = json.loads(lift("last.c", "--target", "onnx", "--json"))["conditions"]
+    assert [eval(condition.replace("||", "or"), {"n": n}) for n in range(6)] == [True, False, False, False, True, True]
+    assert f"It holds only where ({condition})." in lift("last.c", "--target", "onnx")
+    assert f"# The sizes must meet {condition}.".encode() in Path("last.onnx").read_bytes()
+    assert "only where" not in lift("last.c", "--target", "onnx", "--dim", "n=4")
 
 
 @pytest.mark.parametrize("shapes", [[], SHAPES])
