@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache, partial, reduce
 from typing import Any
 
@@ -16,7 +19,10 @@ from tc_onnx.lang.operators import COMPARISONS, DIVISIONS
 from tc_onnx.lifting.integers import FALSE, TRUE, Index, indices_in, is_affine, linear, simplified
 from tc_onnx.lifting.program import Refusal
 
-_MOST_OPERATIONS = 25_000_000  # about 10 s. A count gives every machine the same verdict.
+_MOST_SECONDS = 10.0
+# From one set to the next. Nothing else can stop isl, and each operation takes longer as its numbers grow.
+_MOST_OPERATIONS = 500_000
+_DEADLINE = ContextVar("deadline", default=math.inf)
 _CONTEXT = isl.Context()
 _UNIVERSE = isl.Set("{ : }", _CONTEXT)
 _PARAMETER, _OUT = isl.dim_type.param, isl.dim_type.set
@@ -30,14 +36,16 @@ _SPELLINGS = {
 def limited_effort(line: int) -> Iterator[None]:
     _CONTEXT.reset_operations()
     _CONTEXT.set_max_operations(_MOST_OPERATIONS)
+    outer = _DEADLINE.set(time.thread_time() + _MOST_SECONDS)
     try:
         yield
-    except isl.Error as error:
-        if "maximal number of operations" not in str(error):
+    except (isl.Error, TimeoutError) as error:
+        if isinstance(error, isl.Error) and "maximal number of operations" not in str(error):
             raise
         raise Refusal(line, "the loops depend on each other in too many ways to work out in the time allowed") from None
     finally:
         _CONTEXT.set_max_operations(0)
+        _DEADLINE.reset(outer)
 
 
 class Points:
@@ -45,6 +53,9 @@ class Points:
 
     def __init__(self, points: isl.Set = _UNIVERSE) -> None:
         self._set = points
+        _CONTEXT.reset_operations()
+        if time.thread_time() > _DEADLINE.get():
+            raise TimeoutError
 
     @staticmethod
     def where(*conditions: Expr) -> Points:

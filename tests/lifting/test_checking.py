@@ -94,9 +94,10 @@ def test_a_narrow_counter_counts_and_a_narrow_value_wraps():
     assert a.tolist() == [i % 256 for i in range(300)]
 
 
-def test_the_analysis_gives_up_in_time(monkeypatch):
+@pytest.mark.parametrize("limit", [("_MOST_OPERATIONS", 10), ("_MOST_SECONDS", 0)])
+def test_the_analysis_gives_up_in_time(monkeypatch, limit):
     with monkeypatch.context() as patch:
-        patch.setattr(polyhedra, "_MOST_OPERATIONS", 1000)
+        patch.setattr(polyhedra, *limit)
         with pytest.raises(Refusal, match=r"line 1: .* in the time allowed"):
             lift(read(TWO_RESULTS))
     assert len(lift(read(TWO_RESULTS)).outputs) == 2
