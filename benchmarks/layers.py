@@ -50,9 +50,10 @@ _NORM = """def norm(float(N, G, C, H, W) X, float(G, C) Gain, float(G, C) Bias) 
 _ENTRIES = 500_000
 
 _FIRST_CALL = """
-import sys, time, numpy, tc_onnx
+import sys, time, numpy
+from tc_onnx import define
 a, started = numpy.ones((128, 256), numpy.float32), time.perf_counter()
-tc_onnx.define(sys.argv[1])(a, a)
+define(sys.argv[1])(a, a)
 print(time.perf_counter() - started)
 """
 
@@ -129,7 +130,7 @@ def call_costs() -> None:
     with tempfile.TemporaryDirectory() as folder:
         caches = [f"{folder}/{number}" for number in range(_PROCESSES)]
         first, cached = (median(map(first_call, caches)) for _ in range(2))
-    print(f"first call: {first:.2f} s; in a new process, from the cache: {cached * 1e3:.0f} ms")
+    print(f"first call: {first:.2f} s; in a new process, from the cache: {cached * 1e3:.0f} ms beyond imports")
     layer = tc.define(_PRODUCT)
     for name, (a, b, c) in {"NumPy": np.ones((3, 1, 1), np.float32), "PyTorch": torch.ones(3, 1, 1)}.items():
         layer(a, b, outputs=c)

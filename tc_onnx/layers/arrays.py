@@ -47,8 +47,11 @@ class Library(ABC):
     @abstractmethod
     def empty(self, form: Form, device: Device) -> Any: ...
 
+    def address(self, array: Any) -> int:
+        return self.survey([array])[1][0]
+
     def footprint(self, array: Any) -> Footprint:
-        return Footprint(self.survey([array])[1][0], array.shape, array.strides, array.itemsize)
+        return Footprint(self.address(array), array.shape, array.strides, array.itemsize)
 
     def assign(self, target: Any, source: Any) -> None:
         target[...] = source
@@ -76,7 +79,7 @@ class _NumPy(Library):
         return outline, addresses
 
     def describe(self, array: Any) -> Description:
-        if isinstance(array, np.ma.MaskedArray):
+        if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):  # `np.ma` is slow to import
             raise InputError("a masked array cannot be used; fill it first")
         flags = array.flags
         is_dense = flags.c_contiguous and flags.aligned and array.dtype.isnative
@@ -128,6 +131,10 @@ class _PyTorch(Library):
         if tensor.nbytes >= HUGE_BYTES and device.gpu is None:
             ask_for_huge_pages(tensor.data_ptr(), tensor.nbytes)
         return tensor
+
+    def address(self, array: Any) -> int:
+        address: int = array.data_ptr()
+        return address
 
     def footprint(self, array: Any) -> Footprint:
         strides = [stride * array.itemsize for stride in array.stride()]

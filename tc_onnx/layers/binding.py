@@ -58,8 +58,10 @@ class Binding:
         """`addresses` are those of the inputs and outputs."""
         library, device, results, apart = self.library, self.device, outputs, self.copied
         if not outputs:
-            results = [library.empty(form, device) for form in self.program.outputs]
-            addresses += library.survey(results)[1]
+            results = []
+            for form in self.program.outputs:
+                results.append(result := library.empty(form, device))
+                addresses.append(library.address(result))
         elif self.accumulators:
             addresses[len(inputs) : len(inputs)] = [addresses[len(inputs) + number] for number in self.accumulators]
             inputs = [*inputs, *(outputs[number] for number in self.accumulators)]
