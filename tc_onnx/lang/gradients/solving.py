@@ -61,7 +61,7 @@ def by_element(term: Term, points: Extents, subscripts: Sequence[Expr], indices:
 class _Solver:
     def __init__(self, indices: Extents, points: Extents) -> None:
         self.indices, self.summed = indices, dict(points)
-        self.values: dict[Var, Expr] = {}  # of the indices that are no longer summed over
+        self.values: dict[Var, Expr] = {}  # of the indices that have been solved for
         self.guards: list[Expr] = []  # which keep those in their ranges
 
     @property

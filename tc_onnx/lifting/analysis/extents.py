@@ -1,7 +1,7 @@
 """What the subscripts say of sizes: the extents that the source leaves out, and the sizes at which it stays inside."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -17,6 +17,8 @@ from tc_onnx.lifting.program import Refusal
 
 _LARGE = 8  # a size at which the loops do what they were written for
 _SMALLEST_OF_USE = 2
+
+_Fault = tuple[int, str, Points]  # a line, what goes wrong there, and where
 
 
 def at_least(least: int, extents: Iterable[Expr]) -> Points:
@@ -74,29 +76,32 @@ def inferred(
 
 def conditions_on(sizes: Sequence[Expr], writes: Sequence[Write]) -> list[Expr]:
     """What the sizes must meet for no affine subscript to leave its array."""
-    valid = naturals = at_least(0, sizes)
-    of_use, conditions = at_least(_SMALLEST_OF_USE, sizes), []
-    for write in writes:
-        for read, points in write.accesses(naturals).items():
-            pairs = zip(read.subscripts, read.tensor.shape, strict=True)
-            for strays in (test for at, extent in pairs if is_affine(at) for test in (at < 0, at >= extent)):
-                if valid & (outside := points & Points.where(strays)):
-                    valid -= (faulty := outside.image({}))
-                    if not valid & of_use:
-                        raise Refusal(write.line, f"a subscript here may lie outside '{stem(read.tensor.name)}'")
-                    conditions.append(negation(faulty.condition(naturals)))
-    return conditions
+    return _ruling_out(_strays(writes, at_least(0, sizes)), sizes)
 
 
 def conditions_against(overflows: Sequence[tuple[int, Points]], sizes: Sequence[Expr]) -> list[Expr]:
     """What the sizes must meet for no narrow counter to wrap."""
+    return _ruling_out(((line, "an integer that counts here wraps around", at) for line, at in overflows), sizes)
+
+
+def _strays(writes: Sequence[Write], naturals: Points) -> Iterator[_Fault]:
+    for write in writes:
+        for read, points in write.accesses(naturals).items():
+            reason = f"a subscript here may lie outside '{stem(read.tensor.name)}'"
+            pairs = zip(read.subscripts, read.tensor.shape, strict=True)
+            for strays in (test for at, extent in pairs if is_affine(at) for test in (at < 0, at >= extent)):
+                yield write.line, reason, points & Points.where(strays)
+
+
+def _ruling_out(faults: Iterable[_Fault], sizes: Sequence[Expr]) -> list[Expr]:
+    """A fault that leaves no sizes of any use is refused."""
     valid = naturals = at_least(0, sizes)
-    conditions = []
-    for line, faulty in overflows:
-        if valid & faulty:
-            valid -= faulty
-            if not valid & at_least(_SMALLEST_OF_USE, sizes):
-                raise Refusal(line, "an integer that counts here wraps around")
+    of_use, conditions = at_least(_SMALLEST_OF_USE, sizes), []
+    for line, reason, points in faults:
+        if valid & points:
+            valid -= (faulty := points.image({}))
+            if not valid & of_use:
+                raise Refusal(line, reason)
             conditions.append(negation(faulty.condition(naturals)))
     return conditions
 

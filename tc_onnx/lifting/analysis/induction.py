@@ -24,6 +24,11 @@ class Level:
     stop: Expr
     is_falling: bool = False
 
+    @property
+    def limits(self) -> tuple[Expr, Expr]:
+        """What its counter meets in each iteration."""
+        return self.counter >= self.start, self.counter < self.stop
+
 
 def courses(
     entries: Mapping[Tensor, Expr], probes: Mapping[Tensor, Var], exits: Mapping[Tensor, Expr], done: Var

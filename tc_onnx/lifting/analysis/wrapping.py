@@ -50,7 +50,7 @@ class Place:
 
     @cached_property
     def _ends(self) -> list[Expr]:
-        return [end for each in self.levels for end in (each.counter >= each.start, each.counter < each.stop)]
+        return [end for each in self.levels for end in each.limits]
 
     @cached_property
     def _points(self) -> Points:

@@ -47,7 +47,7 @@ class Write:
         for level in self.levels:
             if not (is_affine(level.start) and is_affine(level.stop)):
                 raise Refusal(level.line, "the ends of this loop are not linear in the counters of the loops around it")
-        ends = (end for each in self.levels for end in (each.counter >= each.start, each.counter < each.stop))
+        ends = (end for each in self.levels for end in each.limits)
         return sizes & Points.where(*ends, self.changes)
 
     def accesses(self, sizes: Points) -> dict[Read, Points]:

@@ -50,8 +50,21 @@ def factored(statement: Statement, sizes: Points) -> list[Statement]:
     if statement.reduction != "add" or as_scatter(statement):
         return [statement]
     sums = _Sums(statement, sizes)
-    value = sums.of(statement.value, ())
-    return [*sums.statements, replace(statement, value=value, reduction=None, reduced=())] if value else [statement]
+    if not (value := sums.of(statement.value, ())):
+        return [statement]
+    parts = (_guarded(part, statement, sizes) for part in sums.statements)
+    return [*parts, replace(statement, value=value, reduction=None, reduced=())]
+
+
+def _guarded(part: Statement, whole: Statement, sizes: Points) -> Statement:
+    """What is taken out of a sum is computed even if the sum is empty, and its reads may then be out of range."""
+    others = [extent for at, extent in whole.extents.items() if at not in part.extents]
+    if part.reduction or not others:
+        return part
+    value = select(both(*(call("gt", extent, 0) for extent in others)), part.value, const(0, part.value.dtype))
+    points, simplify = sizes & Points.within(part.extents), Simplifier.over(part.extents)
+    is_needed = may_fault(part.value, points, simplify) and not may_fault(value, points, simplify)
+    return replace(part, value=value) if is_needed else part
 
 
 class _Sums:
